@@ -24,7 +24,7 @@ from .context import Context
 from .hooked import run_hooked
 from .locating import code_of
 from .outcomes import failure_of
-from .standstill import is_at_standstill
+from .standstill import is_at_standstill, observing_tasks
 
 _LOOK_AGAIN = 0.1
 _KEPT_RESOLUTIONS = 256
@@ -74,7 +74,7 @@ class FlowRunner(Actor):
             return False
         task, attempt = self._live
         replayed = attempt.replay.finished.is_set()
-        return replayed and is_at_standstill(task, attempt.waiting, deadlines=False)
+        return replayed and await is_at_standstill(task, attempt.waiting, deadlines=False)
 
 
 class AgentRunner(FlowRunner):
@@ -150,13 +150,16 @@ async def _attempt(run: Run, attempt: Attempt, resolution: Resolution) -> Outcom
 
 async def _watch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome | None:
     """Wait until the replay is over, or has come to a standstill on a mismatch."""
+    if replay.finished.is_set():
+        return None
     try:
-        while not replay.finished.is_set():
-            with trio.move_on_after(_LOOK_AGAIN):
-                await replay.finished.wait()
-                break
-            if is_at_standstill(task, replay.waiting, deadlines=True):
-                return replay.mismatch(flow)
+        with observing_tasks():
+            while not replay.finished.is_set():
+                with trio.move_on_after(_LOOK_AGAIN):
+                    await replay.finished.wait()
+                    break
+                if await is_at_standstill(task, replay.waiting, deadlines=True):
+                    return replay.mismatch(flow)
         return None
     finally:
         replay.release()
