@@ -43,7 +43,7 @@ def test_without_the_extra_a_warning_names_it(monkeypatch, caplog):
     monkeypatch.delitem(sys.modules, "callboard.supervisor.tracing.spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     assert Tracing().tracer is None
-    assert "callboard[otel]" in caplog.text
+    assert "pip install opentelemetry-sdk" in caplog.text
 
 
 @given(

@@ -59,7 +59,9 @@ def choose_model(name: str = "", *, default: str = "", at: str = "", keyed: bool
     if kind == "local":
         source = _local_source(rest)
         if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
-            raise ModelConfigError("The embedded model needs: pip install 'callboard[local]'")
+            raise ModelConfigError(
+                "The embedded model needs: pip install xllamacpp gguf huggingface-hub"
+            )
         return f"local:{source}" if source else "local"
     endpoint = endpoint_of(name, config)
     # A server of one's own, in a provider's place, often needs no key.

@@ -51,7 +51,10 @@ class Tracing:
 
             return Tracer(exporters)
         except ModuleNotFoundError:
-            problem = "the OTEL_* variables ask for an exporter. Run: pip install 'callboard[otel]'"
+            problem = (
+                "the OTEL_* variables ask for an exporter. "
+                "Run: pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
+            )
         except ValueError as error:
             problem = f"check the OTEL_* variables: {error}"
         log.warning("Tracing is off: %s", problem)
