@@ -1,4 +1,8 @@
-"""A server behind a URL, on the MCP SDK's streamable HTTP and SSE transports."""
+"""A server behind a URL, on the MCP SDK's streamable HTTP and SSE transports.
+
+This is the only module that uses private parts of the SDK (`PerRequestError`) and of its HTTP
+client (`Response._content`). Neither has a public equivalent, and a test pins each.
+"""
 
 import os
 from collections.abc import AsyncIterator
