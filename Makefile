@@ -47,7 +47,7 @@ $(UV):
 
 $(READY): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv -q --allow-existing --python .tools/bin/python .venv
-	$(INSTALL) --constraint requirements.lock --group dev --editable ".[local]"
+	$(INSTALL) --constraint requirements.lock --group dev --editable ".[local,visuals]"
 	@touch $@
 
 $(FULL): $(READY)  # With every extra, and the large packages of the slower suites.

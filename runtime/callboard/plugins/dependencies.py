@@ -1,4 +1,4 @@
-"""Installs a plugin's `requirements.txt` with uv, into a folder that only its nodes import from."""
+"""Installs a plugin's `requirements.txt` into a folder that only its nodes import from."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import trio
@@ -47,15 +48,14 @@ def site_folder(*identity: str) -> Path:
 
 async def install(root: Path, site: Path) -> str:
     """Install the requirements of the plugin at `root` into `site`. Gives the error, if any."""
-    from uv import find_uv_bin
-
+    if (installer := _installer()) is None:
+        return f"neither uv nor pip was found. Run: {sys.executable} -m ensurepip"
     with ExitStack() as stack:
         scratch = scratch_folder(stack)
         # Building a package that the plugin holds writes beside it, so a copy is built.
         copy = await trio.to_thread.run_sync(shutil.copytree, root, scratch / "plugin", True)
         (scratch / "site").mkdir()
-        command = [find_uv_bin(), "pip", "install", "--quiet", "--color", "never"]
-        command += ["--python", sys.executable, "--target", str(scratch / "site")]
+        command = [*installer, "--quiet", "--target", str(scratch / "site")]
         with trio.move_on_after(TIME_LIMIT):
             done = await trio.run_process(
                 [*command, "--requirement", "requirements.txt"],
@@ -68,7 +68,19 @@ async def install(root: Path, site: Path) -> str:
                 return without_credentials(done.stdout.decode(errors="replace").strip())[-2000:]
             await trio.to_thread.run_sync(_put_in_place, scratch / "site", site)
             return ""
-    return f"uv was stopped after {TIME_LIMIT:g} s."
+    return f"the installation was stopped after {TIME_LIMIT:g} s."
+
+
+def _installer() -> list[str] | None:
+    """The command that installs packages for this interpreter: uv, which is faster, or else pip."""
+    folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+    if uv := shutil.which("uv", path=os.pathsep.join(folders)):
+        return [os.path.abspath(uv), "pip", "install", "--color=never", "--python", sys.executable]
+    if find_spec("pip"):
+        # With -P, a file in the plugin's folder cannot take the place of a module that pip imports.
+        options = ["--no-color", "--no-input", "--disable-pip-version-check"]
+        return [sys.executable, "-P", "-m", "pip", "install", *options]
+    return None
 
 
 def _put_in_place(draft: Path, site: Path) -> None:

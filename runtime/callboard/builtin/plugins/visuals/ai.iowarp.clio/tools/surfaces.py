@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import trio
@@ -33,6 +34,7 @@ async def create_a2ui_surface(
     """
 
     def change(old: Any) -> Any:
+        _require_a2ui()
         from ..changes import create
 
         return create(ctx.resolution.catalogs, catalog_id, components, data_model or {})
@@ -55,6 +57,7 @@ async def update_a2ui_surface(
     """
 
     def change(old: Any) -> Any:
+        _require_a2ui()
         from ..changes import update
 
         return update(ctx.resolution.catalogs, _found(surface_id, old), components, data or {})
@@ -88,11 +91,17 @@ async def describe_a2ui_components(
     """Get the JSON schemas of components, or of functions such as formatString."""
 
     def look() -> dict[str, Any]:
+        _require_a2ui()
         from ..changes import describe
 
         return describe(ctx.resolution.catalogs, catalog_id, names)
 
     return await trio.to_thread.run_sync(look)
+
+
+def _require_a2ui() -> None:
+    if find_spec("a2ui") is None or find_spec("a2ui.core") is None:
+        raise ValueError("Surfaces need a2ui-core. Run: pip install 'a2ui-core>=0.4,<0.5'")
 
 
 def _checked(id: str) -> str:
