@@ -39,7 +39,7 @@ class Conversation:
         return await (await self.start_compacting()).see_through()
 
     async def start_compacting(self) -> Task:
-        code = Code(root="", file="callboard_actors.agent.compaction", name="Compact")
+        code = Code(root="", file="builtin:compact", name="")
         job = self._job | {"flow": FlowChoice(id=COMPACT), "code": code, "output": None}
         return await self._start("", job, None)
 

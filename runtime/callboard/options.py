@@ -12,6 +12,7 @@ from callboard_actors.agent.output import problem_with
 from callboard_actors.core import System
 from callboard_actors.flows.flow import Flow
 from callboard_actors.flows.locating import locate
+from callboard_actors.tasks.builtin_ids import OUTPUT_CHECK
 from callboard_actors.tasks.resolution import Inline, Problem, Resolution, Resolve, ToolSpec
 from callboard_actors.tasks.task import Job, Limits, Output
 from callboard_actors.tools.approval import Policy
@@ -155,7 +156,9 @@ def _checker(cls: Any) -> tuple[dict[str, Any], Callable[[str], str]]:
     def check_output(text: str) -> str:
         return problem_with(cls, text)
 
-    check_output.__name__ = f"check {cls!r}"  # By which a resumed task finds the right one.
+    # These are stored, and a resumed task finds the right function by them.
+    check_output.__module__ = OUTPUT_CHECK
+    check_output.__name__ = check_output.__qualname__ = f"check {cls!r}"
     return adapter(cls).json_schema(), check_output
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -12,6 +13,7 @@ from ..flows.calls import Call
 from ..flows.handles import Handle
 from ..flows.in_flow import acting_for_model
 from ..flows.outcomes import CallFailed, status_of
+from ..flows.steps import Steps
 from ..tasks.attempt import place_of_caller
 from ..tasks.messages import Dismiss, Fetch, SendMail
 from .transcript import MOST_SHOWN, result_text
@@ -25,7 +27,10 @@ _STARTING = 0.02
 
 
 class Background:
-    """Whatever depends on timing here is recorded, so a replay tells the model the same."""
+    """Whatever depends on timing here is recorded, so a replay tells the model the same.
+
+    The places, such as "Background.query", are part of stored call ids and must never change.
+    """
 
     def __init__(self, ctx: Context) -> None:
         self._ctx, self._attempt = ctx, ctx.attempt
@@ -49,7 +54,7 @@ class Background:
         async def look() -> list[dict[str, str]]:
             return [_summary(handle) for handle in self._handles.values()]
 
-        found: list[dict[str, str]] = await self._ctx.observe(look)
+        found: list[dict[str, str]] = await self._observe("Background.query", look)
         return found
 
     async def wait(self, ids: Sequence[str], seconds: float | None) -> list[dict[str, str]]:
@@ -71,7 +76,7 @@ class Background:
                     await handle.ended.wait()
             return [_summary(handle, with_result=True) for handle in handles]
 
-        reports: list[dict[str, str]] = await self._ctx.observe(look)
+        reports: list[dict[str, str]] = await self._observe("Background._report", look)
         for report in reports:
             if report["status"] != "running":
                 self._unreported.pop(report["task"], None)
@@ -88,7 +93,7 @@ class Background:
                 return None
             return result_text(record.intent, record.outcome, offset)
 
-        text: str | None = await self._ctx.observe(look)
+        text: str | None = await self._observe("Background.result", look)
         if text is not None:
             self._unreported.pop(id, None)
         return text
@@ -106,7 +111,9 @@ class Background:
                     return problem
                 await trio.sleep(_STARTING)
 
-        if problem := await self._ctx.step(send_message, f"From {self._ctx.run_id}: {text}"):
+        work = partial(send_message, f"From {self._ctx.run_id}: {text}")
+        steps = Steps(self._attempt, self._ctx.workspace)
+        if problem := await steps.handle("Background.send", work, "send_message"):
             raise CallFailed(problem)
 
     async def news(self, name: str, *, wait: bool) -> str:
@@ -134,6 +141,9 @@ class Background:
             report = _summary(handle, with_result=True)
             lines.append(f"Task {id} ({handle.target}) is {report['status']}: {report['result']}")
         return "\n\n".join(lines)
+
+    def _observe(self, place: str, look: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        return self._attempt.observe(self._attempt.name(place), "observation", look)
 
     def _named(self, ids: Sequence[str]) -> list[Handle]:
         if unknown := [id for id in ids if id not in self._handles]:

@@ -8,6 +8,7 @@ from callboard_bus.messages import wire_name
 
 from ..machine.edge import local_path
 from ..machine.loading import PRIVATE
+from ..tasks import builtin_ids
 from ..tasks.resolution import Code, Resolution
 from .outcomes import FlowTargetUnknown
 
@@ -22,6 +23,8 @@ def code_of(resolution: Resolution, flow: str) -> Code:
 
 def locate(cls: type, near: Code | None = None) -> Code:
     """Where another node finds a class of the user's program, or of the plugin that has `near`."""
+    if id := builtin_ids.IDS.get(wire_name(cls)):
+        return Code(root="", file=id, name="")
     module, _, name = wire_name(cls).partition(":")
     if "<" in name:
         raise TypeError(

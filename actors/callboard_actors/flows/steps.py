@@ -31,8 +31,8 @@ class Steps:
         self._threads = trio.CapacityLimiter(math.inf)
         self._appending: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    def handle(self, place: str, work: "partial[Any]") -> Handle:
-        target = name_of(work.func)
+    def handle(self, place: str, work: "partial[Any]", target: str = "") -> Handle:
+        target = target or name_of(work.func)
         arguments = _pack_leniently([*work.args, *work.keywords.items()])
         fingerprint = digest(target.encode() + arguments)
         name = self._attempt.name(place, fingerprint)

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from ..core.naming import find
+from ..tasks import builtin_ids, legacy_paths
 from ..tasks.resolution import Code
 from . import edge
 
@@ -29,6 +30,7 @@ _CLIO_NAMES = {
     "clio_agent.sdk": "callboard.sdk",
     "clio_agent.flows.outcomes": "callboard_actors.flows.outcomes",
 }
+_PROJECT_PACKAGES = (builtin_ids.PROJECT_PACKAGE, legacy_paths.PROJECT_PACKAGE)
 
 _roots: set[Path] = set()
 _opening = threading.RLock()
@@ -38,8 +40,18 @@ def load(code: Code) -> Any:
     """The object that `code` names. Whatever importing its file raises is raised."""
     if code.file == "__main__":
         return find(f"__main__:{code.name}")
-    found: Any = reduce(getattr, code.name.split("."), load_module(code))
+    if code.file.startswith(builtin_ids.PREFIX):
+        found = _load_builtin(code.file)
+    else:
+        found = reduce(getattr, code.name.split("."), load_module(code))
     return found(*code.arguments) if code.arguments else found
+
+
+def _load_builtin(id: str) -> Any:
+    if id not in builtin_ids.LOCATIONS:
+        raise ImportError(f"This release of Callboard has no {id}. Upgrade Callboard.")
+    module, _, name = builtin_ids.LOCATIONS[id].partition(":")
+    return getattr(importlib.import_module(module), name)
 
 
 def load_module(code: Code) -> ModuleType:
@@ -72,7 +84,9 @@ def _open_package(root: Path, top: str, site: str) -> str:
     spec.submodule_search_locations = [str(folder)]
     spec.has_location = loader is not None
     sys.modules[name] = importlib.util.module_from_spec(spec)
-    if loader:
+    if loader and start.read_bytes() in _PROJECT_PACKAGES:
+        _load_builtin("builtin:flux_names")()
+    elif loader:
         loader.exec_module(sys.modules[name])
     return name
 

@@ -9,7 +9,11 @@ import re
 from difflib import get_close_matches
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from callboard_bus import Data, Message
+
+from . import legacy_paths
 
 RESOLVER = "resolver"
 """The name of the actor that answers `Resolve` and `ResolveChild`."""
@@ -33,12 +37,22 @@ class Code(Data):
     root: str
     """The plugin's folder in an immutable snapshot; empty for the caller's own code."""
     file: str
-    """The file under `root`, or the module's name."""
+    """The file under `root`, a module's name, or a `builtin:` id for Callboard's own code."""
     name: str
+    """Empty for a `builtin:` id."""
     site: str = ""
     """The folder of the plugin's own Python dependencies, if it has any."""
     arguments: tuple[str, ...] = ()
     """When there are any, `name` is a function that makes the declaration from them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _replace_legacy_path(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            path = str(fields.get("file")), str(fields.get("name"))
+            if id := legacy_paths.IDS.get(path):
+                return fields | {"file": id, "name": ""}
+        return fields
 
 
 class ToolSpec(Data):

@@ -6,12 +6,13 @@ that a first run and a replay see exactly the same thing.
 
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from callboard_bus import Data
 
 from ..models.chat import Settings, Usage
 from ..tools.approval import Policy
+from . import builtin_ids, legacy_paths
 from .mishaps import Faults, Mishap
 from .resolution import Code, FlowChoice, ToolSpec
 
@@ -52,6 +53,15 @@ class Output(Data):
     json_schema: dict[str, Any]
     code: Code | None = None
     check: ToolSpec | None = None
+
+    @field_validator("check")
+    @classmethod
+    def _replace_legacy_path(cls, check: ToolSpec | None) -> ToolSpec | None:
+        if not (check and check.code and check.code.file == legacy_paths.OUTPUT_CHECK):
+            return check
+        number = check.code.name.rpartition("#")[2]
+        code = Code(root="", file=builtin_ids.OUTPUT_CHECK, name=f"<{check.name}>#{number}")
+        return check.model_copy(update={"code": code})
 
 
 class Job(Data):

@@ -24,6 +24,7 @@ from typing import Any
 
 from ..core import System
 from ..core.placement import CALLER
+from ..tasks.builtin_ids import OUTPUT_CHECK
 from ..tasks.resolution import Code, ToolSpec
 from .declare import ToolDeclaration
 from .host import ToolHost, as_tool
@@ -55,7 +56,8 @@ class _Registry:
             raise TypeError(f"`tools` holds {function!r}. Pass the function itself, uncalled.")
         declaration = as_tool(function)
         module, name = _home_of(function)
-        stem = f"{name}#{_digest(declaration)}"
+        # A digest of Callboard's own function would change from one release to the next.
+        stem = name if module == OUTPUT_CHECK else f"{name}#{_digest(declaration)}"
         alike = self._alike.setdefault((module, stem), [])
         if declaration.in_flow and name.startswith("<"):
             raise TypeError(

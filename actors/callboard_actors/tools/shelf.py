@@ -45,4 +45,5 @@ class Shelf(Generic[Declaration]):
             reason = "it has lost its decorator"
         else:
             return declaration
-        raise CodeUnavailable(f"{code.name} in {code.file} cannot be loaded: {reason}")
+        what = f"{code.name} in {code.file}" if code.name else code.file
+        raise CodeUnavailable(f"{what} cannot be loaded: {reason}")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from callboard_actors.flows.calls import Call
+
 from ..sdk import Context, Flow, text_of
 
 
@@ -12,5 +14,6 @@ class CallTool(Flow):
     tool: str = ""
 
     async def forward(self, task: Any, ctx: Context) -> Any:
-        value = (await ctx.call(self.tool, task)).value
+        # The place is part of the call's stored id, so it must not follow this method's name.
+        value = (await ctx.handle(Call(self.tool, task, "CallTool.forward+1"))).value
         return {"answer": text_of(value), "value": value}

@@ -151,6 +151,7 @@ class Tools(ABC):
 
     @classmethod
     def _declaration(cls, config: str) -> "ClassTool":
+        """Journals store this method's name, so it must not be renamed."""
         from .class_tool import declare
 
         return declare(cls(ToolConfig.model_validate_json(config)))

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
+from callboard_actors.tasks.builtin_ids import PROJECT_PACKAGE
 from callboard_actors.tasks.resolution import Code, HookSpec, Pin, Problem, ServerSpec
 from callboard_bus import Data
 
@@ -23,7 +24,6 @@ from .folder import PYTHON_FOLDERS, ProjectFolder
 from .shell_hook import EVENTS, GUARDABLE, ShellHook
 
 MANIFEST = "project.json"
-_PACKAGE = "from callboard.projects.flux import install_names\n\ninstall_names()\n"
 _GRACE = 10.0
 """What a hook's node has for starting, beyond the time of its command."""
 _PUBLIC = {"model", "base_url", "approval", "max_turns", "allowed_tools", "debug"}
@@ -89,7 +89,7 @@ def record_of(folder: ProjectFolder) -> PluginRecord:
 def _files(folder: ProjectFolder) -> dict[str, bytes]:
     files = dict(folder.files)
     if folder.path and files:
-        files[f"{folder.path.name}/__init__.py"] = _PACKAGE.encode()
+        files[f"{folder.path.name}/__init__.py"] = PROJECT_PACKAGE
         if requirements := files.get(f"{folder.path.name}/requirements.txt"):
             files["requirements.txt"] = requirements
     packages = files.get("requirements.txt", b"").decode("utf-8-sig", "replace").strip()
@@ -148,8 +148,8 @@ def _hooks(folder: ProjectFolder) -> Iterator[HookSpec]:
             timeout=hook.timeout_sec + _GRACE,
             code=Code(
                 root="",
-                file="callboard.projects.shell_hook",
-                name="shell_hook",
+                file="builtin:shell_hook",
+                name="",
                 arguments=(shell.model_dump_json(),),
             ),
         )

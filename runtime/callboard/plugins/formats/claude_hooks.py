@@ -96,8 +96,8 @@ def read_hooks(
             fail_closed=command.may_refuse,
             code=Code(
                 root=str(folder.root),
-                file="callboard.plugins.command_hook",
-                name="command_hook",
+                file="builtin:command_hook",
+                name="",
                 arguments=(command.model_dump_json(),),
             ),
         )

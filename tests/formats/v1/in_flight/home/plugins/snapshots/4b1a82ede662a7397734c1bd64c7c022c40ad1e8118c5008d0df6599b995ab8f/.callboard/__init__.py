@@ -1,0 +1,3 @@
+from callboard.projects.flux import install_names
+
+install_names()
