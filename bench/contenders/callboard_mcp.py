@@ -8,6 +8,7 @@ from bench.measures import Figures
 from bench.script import MCP_SERVER
 from bench.workloads import WORKLOADS, Workload
 from callboard import Actor, Message, handler
+from callboard.service_client import client_of
 from callboard_actors.tasks.resolution import ServerSpec
 from callboard_actors.tools.messages import Execute
 from callboard_actors.tools.servers.hosting import server_for
@@ -21,7 +22,7 @@ class Caller(Actor):
     @handler
     async def measure(self, message: Measure) -> Figures:
         spec = ServerSpec(name="adder", command=sys.executable, args=(MCP_SERVER,))
-        server = await server_for(self.runtime, spec, os.getcwd())
+        server = await server_for(client_of(self.runtime).system, spec, os.getcwd())
 
         async def call_add(a: int, b: int) -> str:
             result = await server.ask(Execute(tool="add", arguments={"a": a, "b": b}))

@@ -11,6 +11,7 @@ from callboard_actors.tasks.resolution import Code, FlowChoice
 from callboard_bus.codec import pack
 
 from .options import RunOptions, job_options, setup_of
+from .service_client import client_of
 from .supervisor import requests
 from .task import Answerer, Result, Task, id_of
 
@@ -47,25 +48,27 @@ class Conversation:
         limits = dict(self._options.get("limits") or {})
         packed = pack(message, "the message")
         send = requests.Send(id=self.id, input=packed, job=job, limits=limits, task=task)
-        id = id_of(await self._runtime.request(send))
+        id = id_of(await client_of(self._runtime).request(send))
         return Task(self._runtime, id, output)
 
     async def history(self) -> list[dict[str, Any]]:
         """Every message so far, each with a `role` of user, assistant or tool, and `content`."""
-        turns = await all_turns(self._runtime.request, requests.Transcript(id=self.id))
+        turns = await all_turns(client_of(self._runtime).request, requests.Transcript(id=self.id))
         return [as_dict(message) for message in transcript(turns)]
 
     async def change(self, *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         """Add and remove plugins for later messages. Raises `ResolutionError`, changing nothing."""
         change = requests.ChangePlugins(id=self.id, add=tuple(add), remove=tuple(remove))
-        id_of(await self._runtime.request(change))
+        id_of(await client_of(self._runtime).request(change))
 
     async def configure(self, options: RunOptions) -> None:
         """Set `model`, `approval`, `allow`, `settings` or `limits`, for later openings too."""
         job = await job_options(self._runtime, options)
         await setup_of(self._runtime, options, job)  # This checks the values.
         limits = dict(options.get("limits") or {})
-        await self._runtime.request(requests.Configure(id=self.id, job=job, limits=limits))
+        await client_of(self._runtime).request(
+            requests.Configure(id=self.id, job=job, limits=limits)
+        )
         self._job = self._job | job
         if limits:
             self._options = {**self._options, "limits": limits}
@@ -74,5 +77,5 @@ class Conversation:
 async def open_conversation(runtime: Runtime, key: str, options: RunOptions) -> Conversation:
     job = await job_options(runtime, options)
     setup = (await setup_of(runtime, options, job)).model_copy(update={"key": key})
-    id = id_of(await runtime.request(requests.OpenConversation(setup=setup)))
+    id = id_of(await client_of(runtime).request(requests.OpenConversation(setup=setup)))
     return Conversation(runtime, id, key or id, options, job)

@@ -9,7 +9,6 @@ from typing import Any, TypedDict, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from callboard_actors.agent.output import problem_with
-from callboard_actors.core import System
 from callboard_actors.flows.flow import Flow
 from callboard_actors.flows.locating import locate
 from callboard_actors.tasks.builtin_ids import OUTPUT_CHECK
@@ -22,6 +21,8 @@ from callboard_bus.messages import adapter
 
 from .journal.records import Setup
 from .plugins.formats.tool_names import FLUX_NAMES
+from .runtime import Runtime
+from .service_client import client_of
 from .supervisor.resolving import resolve
 
 Folder = str | os.PathLike[str]
@@ -68,7 +69,7 @@ def checked(cls: type[Model], name: str, values: Mapping[str, Any]) -> Model:
         raise ResolutionError([Problem(code="option_invalid", message=message)]) from None
 
 
-async def job_options(system: System, options: RunOptions) -> dict[str, Any]:
+async def job_options(runtime: Runtime, options: RunOptions) -> dict[str, Any]:
     """The fields of a `Job` that the options set, apart from those that need a resolution."""
     for name in options.keys() - RunOptions.__optional_keys__:
         close = get_close_matches(name, RunOptions.__optional_keys__, n=1)
@@ -81,12 +82,12 @@ async def job_options(system: System, options: RunOptions) -> dict[str, Any]:
         "allowed": tuple(FLUX_NAMES.get(name, name) for name in _names(options.get("allow"))),
         "by_model": options.get("by_model"),
         "settings": options.get("settings"),
-        "output": options.get("output") and await output_of(system, options["output"]),
+        "output": options.get("output") and await output_of(runtime, options["output"]),
     }
     return {name: value for name, value in given.items() if value}
 
 
-async def setup_of(system: System, options: RunOptions, job: dict[str, Any]) -> Setup:
+async def setup_of(runtime: Runtime, options: RunOptions, job: dict[str, Any]) -> Setup:
     workspace = os.path.abspath(os.path.expanduser(options.get("cwd") or "."))
     if not os.path.isdir(workspace):
         message = f"There is no folder {workspace} to work in."
@@ -97,7 +98,7 @@ async def setup_of(system: System, options: RunOptions, job: dict[str, Any]) -> 
         raise TypeError(f"`flow` must be a flow's id, a Flow or its class, not {flow!r}")
     own_flows = () if flow is None or type(flow) is Flow else (flow.spec(locate(type(flow))),)
     instructions = options.get("instructions") or ""
-    tools = await offer(system, options.get("tools") or ())
+    tools = await offer(runtime, options.get("tools") or ())
     inline = Inline(instructions=instructions, tools=tools, flows=own_flows)
     request = Resolve(
         agent=options.get("agent") or "",
@@ -117,35 +118,39 @@ async def setup_of(system: System, options: RunOptions, job: dict[str, Any]) -> 
 
 
 async def resolution_of(
-    system: System, options: RunOptions, folders: Iterable[Folder] | None
+    runtime: Runtime, options: RunOptions, folders: Iterable[Folder] | None
 ) -> Resolution:
     """What the agent of a run with these options would be made of. Raises `ResolutionError`."""
-    return await resolved(system, (await setup_of(system, options, {})).resolve, folders or ())
+    return await resolved(runtime, (await setup_of(runtime, options, {})).resolve, folders or ())
 
 
-async def resolved(system: System, request: Resolve, folders: Iterable[Folder] = ()) -> Resolution:
+async def resolved(
+    runtime: Runtime, request: Resolve, folders: Iterable[Folder] = ()
+) -> Resolution:
     """With `folders` as further marketplaces. Raises `ResolutionError`."""
     whole = (os.path.abspath(os.path.expanduser(folder)) for folder in folders)
     marketplaces = tuple(dict.fromkeys((*whole, *request.marketplaces)))
-    found = await resolve(system, request.model_copy(update={"marketplaces": marketplaces}))
+    found = await resolve(
+        client_of(runtime).system, request.model_copy(update={"marketplaces": marketplaces})
+    )
     if found.resolution is None:
         raise ResolutionError(found.problems)
     return found.resolution
 
 
-async def offer(system: System, functions: Iterable[Callable[..., Any]]) -> tuple[ToolSpec, ...]:
+async def offer(runtime: Runtime, functions: Iterable[Callable[..., Any]]) -> tuple[ToolSpec, ...]:
     if not functions:
         return ()
     from callboard_actors.tools.caller import caller_tools
 
-    return await caller_tools(system, functions)
+    return await caller_tools(client_of(runtime).system, functions)
 
 
-async def output_of(system: System, cls: Any) -> Output:
+async def output_of(runtime: Runtime, cls: Any) -> Output:
     if isinstance(cls, str | dict | list | BaseModel):
         raise TypeError(f"`output` must be a type, such as a pydantic model's class, not {cls!r}")
     schema, check_output = _checker(cls)
-    [check] = await offer(system, [check_output])
+    [check] = await offer(runtime, [check_output])
     return Output(json_schema=schema, check=check)
 
 

@@ -4,38 +4,112 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-import trio
-
-from callboard_actors import core
-from callboard_actors.core import ActorLost, Node, Ref, Supervision, System, open_system
+from callboard_actors.core import (
+    BaseActor,
+    Node,
+    Ref,
+    Roster,
+    Subscription,
+    Supervision,
+    System,
+    open_system,
+)
+from callboard_actors.core.actor import AnyActor
+from callboard_actors.core.system import SpawnOptions
 from callboard_actors.machine import files  # noqa: F401  Any node may be sent a `File`.
 from callboard_bus import Message
 
 from .presence import present
+from .service_client import ServiceClient, client_of
 
 if TYPE_CHECKING:
     from .cluster.fleet import Fleet
     from .cluster.invites import Invite
-    from .cluster.reach import Reach
     from .conversation import Conversation
     from .journal.views import Summary
     from .options import LimitValues, RunOptions
     from .task import Answerer, Result, Task
 
-Reply = TypeVar("Reply")
 
-_LEDGER = "ledger"
-_DESK = "callboard.supervisor.desk:Desk"
+class Runtime:
+    """Spawns actors, and runs tasks and conversations. Get one from `open_runtime`.
 
+    Inside an actor, `self.runtime` is the same runtime as that actor's node sees it.
 
-class Runtime(System):
-    """All that tasks need is imported on first use, so a program of plain actors starts quickly."""
+        async with callboard.open_runtime() as runtime:
+            result = await runtime.run("What is 2 + 3?", model="openai:NAME")
+    """
 
-    reach: Reach | None = None
-    """In the supervisor's process, where other machines can join, if they can."""
+    # What tasks need is imported on first use, so that a program of plain actors starts quickly.
+
+    def __init__(self, system: System) -> None:
+        self._system, self._client = system, ServiceClient(system)
+
+    @property
+    def local(self) -> Node:
+        """The node that this process is."""
+        return self._system.local
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The worker nodes. Those of other machines are listed while their machine is joined."""
+        return self._system.nodes
+
+    async def spawn(
+        self, cls: type[AnyActor] | str, *arguments: Any, **options: Unpack[SpawnOptions]
+    ) -> Ref[AnyActor]:
+        """Start the actor `cls(*arguments)`, and return its `Ref` once it has started.
+
+        `cls` is a class, or its name as `module:Class`. The arguments are copied like the fields
+        of a message. The options are `node`, `placement`, `name`, `restart` and `supervision`.
+        Raises `RemoteError` if the actor's `on_start` raises, and `NameTaken` if a live actor has
+        that `name`.
+        """
+        return await self._system.spawn(cls, *arguments, **options)
+
+    async def service(
+        self,
+        name: str,
+        cls: type[AnyActor] | str,
+        *arguments: Any,
+        node: Node | None = None,
+        supervision: Supervision | None = None,
+    ) -> Ref[AnyActor]:
+        """Return the one actor called `name`. If there is none, start `cls(*arguments)` as it.
+
+        The actor has no parent. Raises `ActorLost`, with the cause, for a short time after the
+        actor has failed to start or has exceeded its restart limit.
+        """
+        return await self._system.service(name, cls, *arguments, node=node, supervision=supervision)
+
+    async def lookup(self, name: str) -> Ref[Any]:
+        """Return the actor called `name`. Raises `ActorLost` if there is none."""
+        return await self._system.lookup(name)
+
+    async def stop_node(self, node: Node) -> None:
+        """Stop the actors of a node permanently, and end its process."""
+        await self._system.stop_node(node)
+
+    async def ps(self) -> Roster:
+        """List the running nodes and actors, as `callboard ps` does."""
+        return await self._system.ps()
+
+    async def publish(self, topic: str, message: Message[Any]) -> None:
+        """Send `message` to every current subscriber of `topic`, without waiting for any."""
+        await self._system.publish(topic, message)
+
+    def subscribe(self, topic: str) -> Subscription:
+        """Receive what is published on `topic`. A subscriber that falls behind receives a `Gap`.
+
+        async with runtime.subscribe("prices") as messages:
+            async for message in messages:
+                print(message)
+        """
+        return self._system.subscribe(topic)
 
     async def run(
         self, task: Any, *, on_question: Answerer | None = None, **options: Unpack[RunOptions]
@@ -82,14 +156,14 @@ class Runtime(System):
         from .supervisor.requests import ListTasks
 
         if self.local.name == "main":  # The home is here, and the ledger is seldom needed.
-            return await list_tasks(self.request)
-        return await self.request(ListTasks())
+            return await list_tasks(self._client.request)
+        return await self._client.request(ListTasks())
 
     async def prune(self, older_than: float = 0, *, everything: bool = False) -> list[str]:
         """Delete finished tasks; with `everything`, resumable ones and conversations too."""
         from .supervisor.requests import Prune
 
-        return await self.request(Prune(older_than=older_than, everything=everything))
+        return await self._client.request(Prune(older_than=older_than, everything=everything))
 
     async def open_conversation(self, key: str = "", **options: Unpack[RunOptions]) -> Conversation:
         """The conversation with that key, made now if there is none. It outlives this process."""
@@ -101,7 +175,7 @@ class Runtime(System):
         """What `callboard node join` needs, once `write` has saved it. It holds a secret key."""
         from .cluster.admission import invite_to
 
-        return await invite_to(self, name)
+        return await invite_to(self._system, name)
 
     async def revoke(self, name: str) -> list[str]:
         """Shut out every machine of an invite, named by itself or by a machine that used it."""
@@ -109,26 +183,30 @@ class Runtime(System):
 
         return await revoke(name)
 
-    async def request(self, message: Message[Reply]) -> Reply:
-        """Ask the ledger, which is started on first need."""
-        return await (await self._ledger()).ask(message)
 
-    async def _ledger(self, marketplaces: tuple[str, ...] = ()) -> Ref[Any]:
-        return await self.service(_LEDGER, _DESK, marketplaces, node=Node(name="main"))
+class Actor(BaseActor):
+    """The base class of actors: private state, and handlers that get one message at a time.
 
-    async def _close_ledger(self) -> None:
-        with suppress(ActorLost), trio.CancelScope(shield=True):
-            ledger = await self.lookup(_LEDGER)
-            from .supervisor.requests import Close
+        class Add(Message[int]):
+            amount: int
 
-            await ledger.ask(Close())
+        class Counter(Actor):
+            total = 0
 
+            @handler
+            async def add(self, message: Add) -> int:
+                self.total += message.amount
+                return self.total
 
-class Actor(core.Actor):
-    __doc__ = core.Actor.__doc__
+    If a handler raises during an ask, the asker gets a `RemoteError` and the actor continues. If
+    it raises during a tell, the actor crashes. A restart makes a new instance from the same
+    arguments, and that instance receives the messages that were still queued.
+    """
 
-    if TYPE_CHECKING:
-        runtime: Runtime
+    @cached_property
+    def runtime(self) -> Runtime:
+        """The runtime, as this actor's node sees it."""
+        return self._cell.host.system.attached(Runtime)
 
 
 @asynccontextmanager
@@ -169,19 +247,20 @@ async def open_runtime(
         transport=transport,
         network=network,
         stdout=stdout,
-        cls=Runtime,
     )
     # Machines are released last, so that their actors stop as local ones do, instead of moving.
-    async with launching as fleet, opening as runtime:
-        with present(runtime.door):
+    async with launching as fleet, opening as system:
+        runtime = system.attached(Runtime)
+        client = client_of(runtime)
+        with present(system.door):
             try:
                 if network and fleet:
-                    runtime.reach = Reach(
+                    client.cluster_options = Reach(
                         listen=f"tcp://{network.host}:{network.port}", on=clusters
                     )
-                    await fleet.start(accept_machines(runtime))
+                    await fleet.start(accept_machines(system))
                 if folders:
-                    await runtime._ledger(folders)
+                    await client.start_service(folders)
                 yield runtime
             finally:
-                await runtime._close_ledger()
+                await client.close_service()

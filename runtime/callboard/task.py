@@ -28,6 +28,7 @@ from .options import (
     output_of,
     setup_of,
 )
+from .service_client import client_of
 from .supervisor import requests
 from .supervisor.requests import Cursor, Opened, Report
 
@@ -74,14 +75,14 @@ class Task:
     async def wait(self, *, unattended: bool = False) -> Result:
         """Wait until the task has ended or is stopped; if `unattended`, or needs an answer."""
         wait = requests.Wait(id=self.id, unattended=unattended)
-        return self.result_of(await self._runtime.request(wait))
+        return self.result_of(await client_of(self._runtime).request(wait))
 
     async def events(self, *, unattended: bool = False) -> AsyncGenerator[Event, None]:
         """Every event of the task's tree from its start, ending with a `result` like `wait`'s."""
         cursor = Cursor()
         while True:
             watch = requests.Watch(id=self.id, cursor=cursor, unattended=unattended)
-            batch = await self._runtime.request(watch)
+            batch = await client_of(self._runtime).request(watch)
             for event in batch.events:
                 yield event
             if batch.report:
@@ -91,22 +92,22 @@ class Task:
 
     async def show(self) -> dict[str, Any]:
         """The task and all below it, as JSON."""
-        return await self._runtime.request(requests.Show(id=self.id))
+        return await client_of(self._runtime).request(requests.Show(id=self.id))
 
     async def stop(self) -> None:
         """Pause: the model's turn ends and nothing new starts, while background work goes on."""
-        await self._runtime.request(requests.Stop(id=self.id))
+        await client_of(self._runtime).request(requests.Stop(id=self.id))
 
     async def cancel(self) -> None:
         """End the task and all below it, for good. Returns once their work has really stopped."""
-        await self._runtime.request(requests.Cancel(id=self.id))
+        await client_of(self._runtime).request(requests.Cancel(id=self.id))
 
     async def answer(self, value: Any) -> str:
         """Answer this question, or the only one that is open below this task.
 
         Returns the id of the task to resume if nobody is running it, and otherwise nothing.
         """
-        return await self._runtime.request(requests.Answer(id=self.id, value=value))
+        return await client_of(self._runtime).request(requests.Answer(id=self.id, value=value))
 
     async def resume(
         self,
@@ -122,7 +123,7 @@ class Task:
         if output := output or self._output:
             await output_of(self._runtime, output)
         resume = requests.Resume(id=self.id, retry_lost=retry_lost, limits=dict(limits or {}))
-        return Task(self._runtime, await self._runtime.request(resume), output)
+        return Task(self._runtime, await client_of(self._runtime).request(resume), output)
 
     async def attend(self, on_question: Answerer | None = None) -> Result:
         """Wait, putting each question to `on_question` as it is asked.
@@ -186,11 +187,11 @@ class Task:
 async def start(runtime: Runtime, task: Any, options: RunOptions, reserved: str = "") -> Task:
     setup = await setup_of(runtime, options, await job_options(runtime, options))
     request = requests.StartTask(setup=setup, input=pack(task, "the task"), id=reserved)
-    id = id_of(await runtime.request(request))
-    if runtime.reach:
+    id = id_of(await client_of(runtime).request(request))
+    if cluster_options := client_of(runtime).cluster_options:
         from .cluster.reach import remember_reach
 
-        remember_reach(id, runtime.reach)
+        remember_reach(id, cluster_options)
     return Task(runtime, id, options.get("output"))
 
 

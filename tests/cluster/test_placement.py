@@ -187,7 +187,7 @@ async def main():
         placed = await runtime.spawn(Scout, placement="gpu")
         pinned = await runtime.spawn(Scout, node=runtime.nodes[0])
         print(json.dumps({"type": "seen", "at": await placed.ask(Where())}), flush=True)
-        while await runtime.node_of(placed) == "a/1":
+        while await client_of(runtime).system.node_of(placed) == "a/1":
             await trio.sleep(0.02)
         print(json.dumps({"type": "ps", **(await runtime.ps()).model_dump()}), flush=True)
         print(json.dumps({"type": "seen", "at": await placed.ask(Where())}), flush=True)

@@ -11,7 +11,7 @@ from typing import Any
 import pydantic
 import trio
 
-from callboard_actors.core import Actor, Gap, Ref, Supervision, handler
+from callboard_actors.core import Gap, Ref, Supervision, SystemActor, handler
 from callboard_bus import Message, Refusal
 
 
@@ -56,7 +56,7 @@ class Fussy(Message[None]):
         raise KeyError("a validator with a bug")
 
 
-class Subject(Actor):
+class Subject(SystemActor):
     def __init__(self, number: int = 0):
         self.notes, self.life, self.gate = [], os.urandom(8).hex(), trio.Event()
         self.number = number
@@ -147,7 +147,7 @@ class Subject(Actor):
 
     async def announce(self, topic, values):
         for value in values:
-            await self.runtime.publish(topic, Note(value=value))
+            await self.system.publish(topic, Note(value=value))
 
     async def surroundings(self, variable):
         return os.getcwd(), os.environ.get(variable)
@@ -206,9 +206,9 @@ class Diarist(Subject):
         self.nursery.start_soon(self.fail)
 
 
-class Herald(Actor):
+class Herald(SystemActor):
     async def on_start(self):
-        await self.runtime.publish("heralds", Note(value="started"))
+        await self.system.publish("heralds", Note(value="started"))
 
 
 class Witness:

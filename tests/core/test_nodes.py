@@ -10,7 +10,7 @@ import psutil
 import pytest
 import trio
 
-from callboard_actors.core import Actor, ActorLost, Node, connect, open_system
+from callboard_actors.core import ActorLost, Node, SystemActor, connect, open_system
 from callboard_actors.core import processes as processes_module
 from callboard_actors.core.naming import NotImportable
 from callboard_bus import CallboardError
@@ -170,7 +170,7 @@ async def test_a_node_gets_the_surroundings_of_the_moment(system, node, tmp_path
 
 @shared
 async def test_a_class_that_a_node_cannot_import_is_explained(system, node):
-    class Inner(Actor):
+    class Inner(SystemActor):
         pass
 
     for cls, words in (Inner, "inside a function"), ("no.such:Thing", "cannot import no.such"):
@@ -233,7 +233,7 @@ async def test_a_spawn_after_the_runtime_has_closed_says_so():
     async with open_system() as runtime:
         pass
     with pytest.raises(ActorLost, match="the runtime has closed"):
-        await runtime.spawn(Actor)
+        await runtime.spawn(SystemActor)
 
 
 async def test_the_garbage_collector_is_left_as_it_was_found():

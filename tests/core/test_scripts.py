@@ -16,7 +16,7 @@ from tests.support import all_dead
 
 PROGRAM = """
 import trio
-from callboard_actors.core import Actor, handler, open_system
+from callboard_actors.core import SystemActor, handler, open_system
 from callboard_bus import Data, Message
 
 class Total(Data):
@@ -25,7 +25,7 @@ class Total(Data):
 class Add(Message[Total]):
     amount: int
 
-class Counter(Actor):
+class Counter(SystemActor):
     @handler
     async def add(self, message: Add) -> Total:
         return Total(value=message.amount + 1)
@@ -67,12 +67,12 @@ def test_classes_of_the_main_script(tmp_path, source, arguments, status, words):
 
 HOST = """
 import json, os, signal, sys, time, psutil, trio
-from callboard_actors.core import Actor, handler, open_system
+from callboard_actors.core import SystemActor, handler, open_system
 from tests.core.cast import Diarist, Echo, Identify, do
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-class Spinner(Actor):
+class Spinner(SystemActor):
     @handler
     async def spin(self, message: Echo):
         print(message.value, flush=True)

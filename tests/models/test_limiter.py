@@ -8,7 +8,7 @@ import pytest
 import trio
 import trio.testing
 
-from callboard_actors.core import Actor, ActorLost, Node, handler
+from callboard_actors.core import ActorLost, Node, SystemActor, handler
 from callboard_actors.models.chat import Request, UserMessage
 from callboard_actors.models.config import Limits
 from callboard_actors.models.limiter import AwaitPermit, Gate, Hold
@@ -21,11 +21,11 @@ class Say(Message[str]):
     text: str
 
 
-class Speaker(Actor):
+class Speaker(SystemActor):
     concurrency = math.inf
 
     async def on_start(self):
-        self.model = await Models(self.runtime).get("lab:m")
+        self.model = await Models(self.system).get("lab:m")
 
     @handler
     async def say(self, message: Say) -> str:

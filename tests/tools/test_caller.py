@@ -7,7 +7,7 @@ import threading
 import pytest
 import trio
 
-from callboard_actors.core import Actor, handler, open_system
+from callboard_actors.core import SystemActor, handler, open_system
 from callboard_actors.tasks.resolution import ToolSpec
 from callboard_actors.tools.caller import caller_tools
 from callboard_actors.tools.declare import declared_tool, tool
@@ -40,14 +40,14 @@ class Offer(Message[ToolSpec]):
     pass
 
 
-class User(Actor):
+class User(SystemActor):
     @handler
     async def offer(self, message: Offer) -> ToolSpec:
-        return (await caller_tools(self.runtime, [lambda: 8]))[0]
+        return (await caller_tools(self.system, [lambda: 8]))[0]
 
     @handler
     async def use(self, message: Use) -> int:
-        return (await execute(self.runtime, message.spec, ".")).value
+        return (await execute(self.system, message.spec, ".")).value
 
 
 async def test_any_callable_runs_in_this_process_and_is_left_unchanged():

@@ -2,6 +2,7 @@
 
 import callboard
 from callboard.sdk import Image
+from callboard.service_client import client_of
 from callboard.supervisor.requests import Transcript
 from callboard.testing import call, script, together
 from callboard_actors.agent.transcript import MOST_SHOWN, abridged, message_of
@@ -29,7 +30,7 @@ async def test_only_what_the_model_was_shown_is_carried_to_the_next_message(home
     async with callboard.open_runtime() as runtime:
         conversation = await talk(runtime, home, call("dump", size=35_000_000), 3)
         results = [each["content"] for each in await conversation.history() if "call_id" in each]
-        assert not (await runtime.request(Transcript(id=conversation.id))).next
+        assert not (await client_of(runtime).request(Transcript(id=conversation.id))).next
     assert len(results) == 3
     assert all("[Cut at character 100,000 of 35,000,000." in result for result in results)
 
@@ -39,7 +40,7 @@ async def test_a_long_history_comes_in_pages_whole_and_in_order(home):
     async with callboard.open_runtime() as runtime:
         conversation = await talk(runtime, home, together(*calls), 7)
         history = await conversation.history()
-        assert (await runtime.request(Transcript(id=conversation.id))).next
+        assert (await client_of(runtime).request(Transcript(id=conversation.id))).next
     said = [message["content"] for message in history if message["role"] == "user"]
     assert said == [f"message {number}" for number in range(7)]
     assert sum(message["role"] == "tool" for message in history) == 7 * len(calls)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING
 from callboard_bus import CallboardError
 from callboard_bus.codec import decode, encode, pack
 
-from ..core import System
 from ..flows.calls import derive_seed
 from ..flows.outcomes import error_of
 from ..models.chat import AssistantMessage, ContextOverflow, Request
@@ -22,16 +20,10 @@ from .recorded import recorded_turn
 if TYPE_CHECKING:
     from ..flows.context import Context
 
-_models: weakref.WeakKeyDictionary[System, Models] = weakref.WeakKeyDictionary()
-
 
 def context_window(ctx: Context) -> int:
     configured = ctx.resolution.defaults.context_window
-    return _models_of(ctx.attempt.system).context_window(ctx.model, configured)
-
-
-def _models_of(system: System) -> Models:
-    return _models.get(system) or _models.setdefault(system, Models(system))
+    return ctx.attempt.system.attached(Models).context_window(ctx.model, configured)
 
 
 async def take_turn(
@@ -66,7 +58,7 @@ async def take_turn(
         try:
             if ctx.job.replays:
                 return await recorded_turn(ctx, name, replace(request, on_text=on_text))
-            model = await _models_of(attempt.system).get(ctx.model)
+            model = await attempt.system.attached(Models).get(ctx.model)
             reply = await model.complete(replace(request, on_text=on_text))
             return Outcome(value=encode(reply), usage=reply.usage)
         except ContextOverflow as error:

@@ -1,6 +1,6 @@
 """Actors, their nodes and their supervision. Knows nothing of agents."""
 
-from .actor import Actor, handler
+from .actor import BaseActor, SystemActor, handler
 from .launch import connect, open_system
 from .policy import Restart, Supervision
 from .protocol import CRASHES, DEAD_LETTERS, CrashReport, Node, Roster
@@ -11,8 +11,8 @@ from .topics import Gap, Subscription
 __all__ = [
     "CRASHES",
     "DEAD_LETTERS",
-    "Actor",
     "ActorLost",
+    "BaseActor",
     "CrashReport",
     "Deadlock",
     "Gap",
@@ -23,6 +23,7 @@ __all__ = [
     "Subscription",
     "Supervision",
     "System",
+    "SystemActor",
     "connect",
     "handler",
     "open_system",

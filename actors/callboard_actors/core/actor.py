@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Method = Callable[[Any, Any], Awaitable[Any]]
 Handlers = dict[str, tuple[type[Message[Any]], Method]]
 AnyMethod = TypeVar("AnyMethod", bound=Method)
-AnyActor = TypeVar("AnyActor", bound="Actor")
+AnyActor = TypeVar("AnyActor", bound="BaseActor")
 
 
 def handler(method: AnyMethod) -> AnyMethod:
@@ -35,7 +35,7 @@ def handler(method: AnyMethod) -> AnyMethod:
     return method
 
 
-class Actor:
+class BaseActor:
     """State, and handlers that are given one message at a time.
 
     A handler that raises during an ask gives its asker a `RemoteError`, and the actor lives on.
@@ -56,12 +56,9 @@ class Actor:
         classes[wire_name(cls)] = cls
 
     @cached_property
-    def runtime(self) -> System:
-        return self._cell.host.system
-
-    @cached_property
     def ref(self) -> Ref[Self]:
-        return Ref(self._cell.id, self.runtime.address, self.runtime)
+        system = self._cell.host.system
+        return Ref(self._cell.id, system.address, system)
 
     async def on_start(self) -> None:
         """Runs before the first message. Raising fails the spawn, or counts as a crash."""
@@ -82,7 +79,7 @@ class Actor:
     ) -> Ref[AnyActor]:
         """Start a child, which is stopped when this actor stops or restarts."""
         options.setdefault("supervision", self.supervision)
-        return await self.runtime.spawn(cls, *arguments, parent=self.ref, **options)
+        return await self._cell.host.system.spawn(cls, *arguments, parent=self.ref, **options)
 
     async def subscribe(self, topic: str) -> None:
         """Have what is published on `topic` told to this actor, until it stops or restarts."""
@@ -93,8 +90,16 @@ class Actor:
         self._cell.end()
 
 
+class SystemActor(BaseActor):
+    """The base of Callboard's own actors, which use the whole `System` of their node."""
+
+    @cached_property
+    def system(self) -> System:
+        return self._cell.host.system
+
+
 @per_class
-def handlers_of(cls: type[Actor]) -> Handlers:
+def handlers_of(cls: type[BaseActor]) -> Handlers:
     table: Handlers = {}
     for ancestor in reversed(cls.__mro__):
         for name, method in vars(ancestor).items():
@@ -120,7 +125,7 @@ def _messages_of(method: Method) -> tuple[type[Message[Any]], ...]:
 
 
 @per_class
-def _parameters_of(cls: type[Actor]) -> list[tuple[str, TypeAdapter[Any]]]:
+def _parameters_of(cls: type[BaseActor]) -> list[tuple[str, TypeAdapter[Any]]]:
     try:
         hints = get_type_hints(cls.__init__)
     except NameError:
@@ -130,7 +135,7 @@ def _parameters_of(cls: type[Actor]) -> list[tuple[str, TypeAdapter[Any]]]:
     return [(name, adapter(hints.get(name, Any))) for name in named]
 
 
-def build(cls: type[Actor], packed: bytes, cell: Cell) -> Actor:
+def build(cls: type[BaseActor], packed: bytes, cell: Cell) -> BaseActor:
     """Make an instance, with its arguments validated against the annotations of `__init__`."""
     arguments = unpack(packed)
     for index, (name, validator) in enumerate(_parameters_of(cls)[: len(arguments)]):

@@ -29,7 +29,7 @@ from callboard_bus.codec import decode
 from callboard_bus.errors import sole
 from callboard_bus.requests import waiting
 
-from .actor import Actor, Handlers, build, handlers_of
+from .actor import BaseActor, Handlers, build, handlers_of
 from .protocol import STOP_GRACE, Exited
 from .ref import current_chain
 
@@ -71,7 +71,7 @@ class Cell:
 
     def __init__(self, host: Host, id: str) -> None:
         self.host, self.id = host, id
-        self.actor: Actor | None = None
+        self.actor: BaseActor | None = None
         self.handlers: Handlers
         self.limit: float = 1
         self.incarnation = 0
@@ -150,7 +150,7 @@ class Cell:
         else:
             self.host.system.undeliverable(self.id, delivery.type, reason)
 
-    def adopt(self, actor: Actor) -> None:
+    def adopt(self, actor: BaseActor) -> None:
         """Open the mailbox for `actor`, which has started."""
         self.actor, self.open = actor, True
         self.handlers, self.limit = handlers_of(type(actor)), actor.concurrency
@@ -158,23 +158,23 @@ class Cell:
             self.borrowed += 1
             self.host.task_pool.lend(self)
 
-    async def start(self, cls: type[Actor], arguments: bytes, incarnation: int) -> None:
+    async def start(self, cls: type[BaseActor], arguments: bytes, incarnation: int) -> None:
         self.incarnation, self.closed_because = incarnation, ""
         handlers_of(cls)
         actor = build(cls, arguments, self)
-        if cls.on_start is not Actor.on_start or cls.lifespan is not Actor.lifespan:
+        if cls.on_start is not BaseActor.on_start or cls.lifespan is not BaseActor.lifespan:
             await self._prepare(actor)
         if self.closed_because:
             raise LinkLost(f"{self.id} ended while it was starting: {self.closed_because}")
         self.adopt(actor)
 
-    async def _prepare(self, actor: Actor) -> None:
+    async def _prepare(self, actor: BaseActor) -> None:
         starting = Activity((*current_chain(), self.id))
         self.activities += (starting,)
         waiting.set(starting)
         try:
             with starting.scope:
-                if type(actor).lifespan is not Actor.lifespan:
+                if type(actor).lifespan is not BaseActor.lifespan:
                     await self.begin(_hold_lifespan, actor)
                 await actor.on_start()
         finally:
@@ -238,7 +238,7 @@ class Cell:
 
     @property
     def needs_stopping(self) -> bool:
-        custom = self.actor is not None and type(self.actor).on_stop is not Actor.on_stop
+        custom = self.actor is not None and type(self.actor).on_stop is not BaseActor.on_stop
         return bool(self.borrowed or self.activities or self.stopping or custom)
 
     async def stop(self, reason: str) -> None:
@@ -257,7 +257,7 @@ class Cell:
         actor, self.actor = self.actor, None
         while self.borrowed:
             await self.host.wait_for_change()
-        if actor is not None and type(actor).on_stop is not Actor.on_stop:
+        if actor is not None and type(actor).on_stop is not BaseActor.on_stop:
             try:
                 with trio.fail_after(STOP_GRACE):
                     await actor.on_stop()
@@ -274,7 +274,7 @@ class Cell:
             delivery.refuse(Undelivered(reason))
 
 
-async def _hold_lifespan(actor: Actor, started: Callable[[], None]) -> None:
+async def _hold_lifespan(actor: BaseActor, started: Callable[[], None]) -> None:
     async with actor.lifespan():
         started()
         await trio.sleep_forever()

@@ -10,7 +10,7 @@ import trio
 
 from callboard_bus import Delivery, Undelivered
 
-from .actor import Actor, handler
+from .actor import BaseActor, SystemActor, handler
 from .cell import Cell
 from .naming import NotImportable, find
 from .protocol import (
@@ -41,7 +41,7 @@ class Host:
         self._change: trio.Event | None = None
         self.install(STEWARD, Steward(self))
 
-    def install(self, id: str, actor: Actor) -> None:
+    def install(self, id: str, actor: BaseActor) -> None:
         """Give a mailbox to one of the node's own actors, which nothing supervises."""
         actor._cell = self.cells[id] = Cell(self, id)
         actor._cell.adopt(actor)
@@ -73,7 +73,7 @@ class Host:
                     nursery.start_soon(cell.stop, "the runtime has closed")
 
 
-class Steward(Actor):
+class Steward(SystemActor):
     concurrency = math.inf
 
     def __init__(self, host: Host) -> None:
@@ -82,7 +82,7 @@ class Steward(Actor):
     @handler
     async def start(self, message: Start) -> str:
         cls = find(message.cls)
-        if not (isinstance(cls, type) and issubclass(cls, Actor)):
+        if not (isinstance(cls, type) and issubclass(cls, BaseActor)):
             raise NotImportable(f"{message.cls} is not a subclass of Actor")
         cells = self._host.cells
         cell = cells[message.id] = cells.get(message.id) or Cell(self._host, message.id)
@@ -120,30 +120,30 @@ class Steward(Actor):
     @handler
     async def shut_down(self, message: Shutdown) -> None:
         await self._host.shut_down()
-        await self.runtime.bus.wait_taken(1)
+        await self.system.bus.wait_taken(1)
         sys.stdout.flush()
 
     @handler
     async def retired(self, message: Retired) -> None:
-        self.runtime.retired.add(message.address)
+        self.system.retired.add(message.address)
 
     @handler
     async def lost(self, message: Lost) -> None:
-        self.runtime.give_up(message)
+        self.system.give_up(message)
 
     @handler
     async def members(self, message: Members) -> None:
-        self.runtime.nodes[:] = message.nodes
-        self.runtime.bus.admit(message.admitted)
+        self.system.nodes[:] = message.nodes
+        self.system.bus.admit(message.admitted)
 
     @handler
     async def forget(self, message: Forget) -> None:
-        self.runtime.forget(message.id)
+        self.system.forget(message.id)
 
     @handler
     async def followers(self, message: Followers) -> None:
-        self.runtime.topics.route(message.topic, message.addresses)
+        self.system.topics.route(message.topic, message.addresses)
 
     @handler
     async def published(self, message: Published) -> None:
-        self.runtime.topics.deliver(message)
+        self.system.topics.deliver(message)

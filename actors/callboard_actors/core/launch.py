@@ -3,7 +3,7 @@
 import resource
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from typing import Literal, TypeVar
+from typing import Literal
 
 import trio
 
@@ -19,8 +19,6 @@ from .protocol import SUPERVISOR, Node
 from .supervisor import Supervisor
 from .system import System
 
-AnySystem = TypeVar("AnySystem", bound=System)
-
 DESCRIPTORS = 10_240
 """Enough for thousands of connections, and the most that macOS allows."""
 
@@ -33,8 +31,7 @@ async def open_system(
     transport: Literal["ipc", "tcp"] = "ipc",
     network: Network | None = None,
     stdout: int | None = None,
-    cls: type[AnySystem] = System,  # type: ignore[assignment]
-) -> AsyncIterator[AnySystem]:
+) -> AsyncIterator[System]:
     """A supervisor in this process, and `nodes` worker nodes. None of them outlives the block.
 
     `supervision` applies to actors that have no parent, and `stdout` is the descriptor that
@@ -45,7 +42,7 @@ async def open_system(
     raise_descriptor_limit()
     if transport == "tcp" and network is None:
         network = Network("127.0.0.1", KeyPair.generate(), shortcuts=False)
-    with collecting_seldom(), closing(Forks(wire_name(cls), stdout, network)) as forks:
+    with collecting_seldom(), closing(Forks(wire_name(System), stdout, network)) as forks:
         if nodes:
             forks.boot()
         workers = [Node(name=f"worker-{number}") for number in range(1, nodes + 1)]
@@ -53,7 +50,9 @@ async def open_system(
         door = f"ipc://{forks.folder}/{SUPERVISOR}"
         listen = f"tcp://{network.host}:{network.port}" if network else door
         folder = forks.folder if network and network.shortcuts else ""
-        async with cls(Node(name="main"), workers).online(listen, "", keys, keys, folder) as system:
+        async with System(Node(name="main"), workers).online(
+            listen, "", keys, keys, folder
+        ) as system:
             system.door = system.bus.listen(door) if network else door
             processes = system.processes = Processes(system, forks)
             supervisor = Supervisor(system, processes, supervision)

@@ -5,7 +5,7 @@ What becomes of an actor is decided in `lifecycles`, and what becomes of a node 
 
 import math
 
-from .actor import Actor, handler
+from .actor import SystemActor, handler
 from .lifecycles import Lifecycles
 from .policy import Supervision
 from .processes import Processes
@@ -33,7 +33,7 @@ from .system import System
 from .tree import Child, Tree
 
 
-class Supervisor(Actor):
+class Supervisor(SystemActor):
     kind = "supervisor"
     concurrency = math.inf
 

@@ -1,11 +1,11 @@
-"""One process's view of all the actors: what `self.runtime` and `open_system` give."""
+"""One process's view of all the actors: what `open_system` gives."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, TypeVar, Unpack
 
 import trio
 
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from .processes import Processes
 
 log = logging.getLogger("callboard")
+
+State = TypeVar("State")
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -82,6 +84,16 @@ class System:
         self.retired: set[str] = set()
         self.supervisor_lost = trio.Event()
         self._services: dict[str, Ref[Any]] = {}
+        self._attached: dict[object, Any] = {}
+
+    def attached(self, cls: Callable[[System], State]) -> State:
+        """This node's one instance of `cls`, which is made as `cls(system)` on first use.
+
+        Higher layers keep their per-node state here, so that it ends with the system.
+        """
+        if (state := self._attached.get(cls)) is None:
+            state = self._attached[cls] = cls(self)
+        return state
 
     @asynccontextmanager
     async def online(

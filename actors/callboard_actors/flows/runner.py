@@ -12,7 +12,7 @@ import trio
 
 from callboard_bus import CallboardError
 
-from ..core import Actor, handler
+from ..core import SystemActor, handler
 from ..machine import edge
 from ..machine.loading import load
 from ..tasks.attempt import Attempt
@@ -32,7 +32,7 @@ _resolutions: OrderedDict[str, Resolution] = OrderedDict()
 """They are named by their content, so one node's actors can share them."""
 
 
-class FlowRunner(Actor):
+class FlowRunner(SystemActor):
     kind = "flow"
     concurrency = math.inf
 
@@ -47,7 +47,7 @@ class FlowRunner(Actor):
         while page.more:
             page = await run.ledger.ask(NextPage(ticket=run.ticket))
             records += page.records
-        attempt = Attempt(self.runtime, run, Replay(records))
+        attempt = Attempt(self.system, run, Replay(records))
         records.clear()
         self._live = trio.lowlevel.current_task(), attempt
         try:

@@ -8,7 +8,7 @@ import outcome
 
 from callboard_bus.errors import sole
 
-from ..core import Actor, handler
+from ..core import SystemActor, handler
 from ..tools.current import Call
 from ..tools.running import explain, run
 from ..tools.shelf import Shelf
@@ -18,7 +18,7 @@ from .firing import RunHook
 from .verdict import Reply, read_reply
 
 
-class HookHost(Actor):
+class HookHost(SystemActor):
     """Serves one plugin's hooks in one workspace, on a node apart from Python tools."""
 
     kind = "hook"

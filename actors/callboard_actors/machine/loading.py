@@ -19,7 +19,10 @@ from typing import Any
 from ..core.naming import find
 from ..tasks import builtin_ids, legacy_paths
 from ..tasks.resolution import Code
-from . import edge
+from . import (
+    edge,
+    files,  # noqa: F401  It registers `File` with the codec.
+)
 
 PRIVATE = "_callboard_plugin_"
 """How the name of every private package starts."""

@@ -18,7 +18,7 @@ import trio
 
 from callboard_bus import Message, background
 
-from ..core import Actor, ActorLost, Node, System, handler
+from ..core import ActorLost, Node, System, SystemActor, handler
 from .chat import ModelError
 from .config import Limits
 
@@ -44,7 +44,7 @@ class AwaitPermit(Message[None]):
     ticket: str
 
 
-class Gate(Actor):
+class Gate(SystemActor):
     """Admits requests in order, spaced evenly, and no more at once than the limit."""
 
     kind = "limiter"

@@ -11,7 +11,7 @@ import trio
 
 from callboard_bus import Data, Message
 
-from ..core import Actor, handler
+from ..core import SystemActor, handler
 from .config import ModelConfigError
 from .names import LOCAL_CONTEXT
 
@@ -31,7 +31,7 @@ class GetAccess(Message[Access]):
     """Where the server listens. Each incarnation has a new port and a new key."""
 
 
-class LlamaServer(Actor):
+class LlamaServer(SystemActor):
     kind = "model"
 
     def __init__(self, source: str) -> None:

@@ -14,7 +14,6 @@ it captured, and a number that counts the functions which agree in all of these.
 import hashlib
 import inspect
 import sys
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -38,8 +37,9 @@ _CONSTANTS = (str, bytes, int, float, PurePath, type(None))
 class _Registry:
     """The functions passed to one runtime. They are kept until it closes."""
 
-    def __init__(self, placement: str) -> None:
-        self._placement = placement
+    def __init__(self, system: System) -> None:
+        here = system.local.name
+        self._placement = CALLER if here == MAIN.name else f"node:{here}"
         self._specs: dict[tuple[int, int], ToolSpec] = {}
         self._alike: dict[tuple[str, str], list[ToolDeclaration]] = {}
 
@@ -78,9 +78,6 @@ class _Registry:
         return alike[int(number)] if alike and int(number) < len(alike) else None
 
 
-_registries: weakref.WeakKeyDictionary[System, _Registry] = weakref.WeakKeyDictionary()
-
-
 async def caller_tools(
     system: System, functions: Iterable[Callable[..., Any]]
 ) -> tuple[ToolSpec, ...]:
@@ -90,10 +87,7 @@ async def caller_tools(
     Lambdas are named `lambda`, `lambda_2` and so on. Raises TypeError for a function that cannot
     be a tool.
     """
-    if system not in _registries:
-        here = system.local.name
-        _registries[system] = _Registry(CALLER if here == MAIN.name else f"node:{here}")
-    specs = [_registries[system].add(function) for function in functions]
+    specs = [system.attached(_Registry).add(function) for function in functions]
     if specs:
         await caller_host(system, system.local)
     seen = Counter[str]()
@@ -113,8 +107,7 @@ class CallerHost(ToolHost):
         """Leaves `subprocess` as it is."""
 
     async def find(self, code: Code) -> ToolDeclaration:
-        registry = _registries.get(self.runtime)
-        if registry and (declaration := registry.find(code)):
+        if declaration := self.system.attached(_Registry).find(code):
             return declaration
         name = code.name.partition("#")[0]
         if name == code.name:

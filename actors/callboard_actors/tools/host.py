@@ -13,7 +13,7 @@ import trio
 from callboard_bus import CodecError
 from callboard_bus.codec import MAX_BYTES, pack
 
-from ..core import Actor, handler
+from ..core import SystemActor, handler
 from ..tasks.resolution import Code
 from .current import Call
 from .declare import ToolDeclaration, declared_tool
@@ -28,7 +28,7 @@ PREVIEW_SECONDS = 10
 _as_path = lru_cache(maxsize=64)(Path)
 
 
-class ToolHost(Actor):
+class ToolHost(SystemActor):
     """Serves one plugin's tools in one workspace. Each message says where its tool's code is."""
 
     kind = "tool"

@@ -3,13 +3,12 @@
 import hashlib
 import math
 import os
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from callboard_bus import Message
 
-from ..core import Actor, Node, Ref, Supervision, System, handler
+from ..core import Node, Ref, Supervision, System, SystemActor, handler
 from ..core.placement import CALLER
 from ..tasks.resolution import Code, ServerSpec, ToolSpec
 from .servers.hosting import server_for
@@ -24,8 +23,12 @@ _CALLER_HOST = "callboard_actors.tools.caller:CallerHost"
 # This budget parks only one that cannot start at all, as when its workspace has been deleted.
 _OFTEN = Supervision(max_restarts=60, window=10, backoff=0.005, max_backoff=0.1)
 
-_Homes = dict[tuple[str, str, str, str], tuple[str, Node]]
-_homes: weakref.WeakKeyDictionary[System, _Homes] = weakref.WeakKeyDictionary()
+
+class _HostNames:
+    """The service name and node of each plugin host that this node has used."""
+
+    def __init__(self, system: System) -> None:
+        self.known: dict[tuple[str, str, str, str], tuple[str, Node]] = {}
 
 
 async def host_for(
@@ -58,7 +61,7 @@ async def plugin_host(
     system: System, role: str, cls: str, plugin: str, code: Code, workspace: str
 ) -> Ref[Any]:
     """The one `cls` for the snapshot that holds `code`, on the workspace's node for `role`."""
-    homes = _homes.get(system) or _homes.setdefault(system, {})
+    homes = system.attached(_HostNames).known
     key = role, code.root, code.site, workspace
     if key not in homes:
         names: Ref[Any] = await system.service("node-names", NodeNames, node=MAIN)
@@ -90,7 +93,7 @@ class NodeFor(Message[Node]):
     site: str
 
 
-class NodeNames(Actor):
+class NodeNames(SystemActor):
     """Numbers the nodes of a role as they are needed (`tools`, `tools-2`), alike for all askers."""
 
     kind = "registry"

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from callboard_actors.core import System
 from callboard_actors.flows.outcomes import FlowTargetUnknown
 from callboard_actors.flows.targets import Targets
 from callboard_actors.flows.workflow import Workflow
@@ -12,15 +11,16 @@ from callboard_actors.machine.documents import read_document
 from callboard_actors.tasks.resolution import Resolution
 
 from ..options import RunOptions, resolution_of
+from ..runtime import Runtime
 from ..words.errors import Mistake
 
 
 async def use_workflow(
-    system: System, file: Path, options: RunOptions, folders: Iterable[Path] | None
+    runtime: Runtime, file: Path, options: RunOptions, folders: Iterable[Path] | None
 ) -> dict[str, Any]:
     """Have `options` run the file's steps, and give those. Raises `Mistake` if they cannot run."""
     workflow, options["flow"] = _read(file), "workflow"
-    _check_targets(file, workflow, await resolution_of(system, options, folders))
+    _check_targets(file, workflow, await resolution_of(runtime, options, folders))
     return workflow.to_dict()
 
 

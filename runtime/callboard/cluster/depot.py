@@ -15,7 +15,7 @@ from typing import IO, Any
 import trio
 from pydantic import validate_call
 
-from callboard_actors.core import Actor, handler
+from callboard_actors.core import SystemActor, handler
 from callboard_actors.core.naming import main_script
 from callboard_actors.flows.workspace import use_workspace
 from callboard_actors.machine import files
@@ -47,7 +47,7 @@ _FUNCTIONS: list[Callable[..., Any]] = [
 ]
 
 
-class Depot(Actor):
+class Depot(SystemActor):
     concurrency = math.inf
 
     def __init__(self) -> None:
@@ -144,7 +144,7 @@ class Depot(Actor):
     @handler
     async def call(self, message: Call) -> Returned:
         def run() -> Any:
-            if not self.runtime.processes.is_alive(message.node):
+            if not self.system.processes.is_alive(message.node):
                 raise Stale("this node has been given up")
             return _checked(message.function)(*message.arguments)
 

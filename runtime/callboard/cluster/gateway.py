@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from callboard_actors.core import Actor, ActorLost, Node, Supervision, System, handler
+from callboard_actors.core import ActorLost, Node, Supervision, System, SystemActor, handler
 from callboard_actors.models.chat import (
     AssistantMessage,
     ChatMessage,
@@ -62,19 +62,19 @@ class Piece(Message[None]):
     text: str | None = None
 
 
-class Gateway(Actor):
+class Gateway(SystemActor):
     kind = "gateway"
     concurrency = math.inf
 
     def __init__(self) -> None:
-        self._models = Models(self.runtime)
+        self._models = Models(self.system)
 
     async def on_stop(self) -> None:
         await self._models.aclose()
 
     @handler
     async def complete(self, ask: Complete) -> AssistantMessage | Overflow:
-        link = self.runtime.bus.link(ask.asker) if ask.stream else None
+        link = self.system.bus.link(ask.asker) if ask.stream else None
 
         def pass_on(text: str | None) -> None:
             assert link
@@ -92,7 +92,7 @@ class Gateway(Actor):
         return reply
 
 
-class Relay(Actor):
+class Relay(SystemActor):
     """A joined node's end: it asks the gateway, and hands out the text that streams back."""
 
     def __init__(self, system: System) -> None:
@@ -124,10 +124,10 @@ class Relay(Actor):
             tools=list(request.tools),
             settings=request.settings,
             output=request.output,
-            asker=self.runtime.address,
+            asker=self.system.address,
             stream=next(self._numbers) if request.on_text else 0,
         )
-        gateway = await self.runtime.service("gateway", Gateway, node=_NODE, supervision=_OFTEN)
+        gateway = await self.system.service("gateway", Gateway, node=_NODE, supervision=_OFTEN)
         if request.on_text:
             self._streams[ask.stream] = request.on_text
         try:

@@ -19,7 +19,7 @@ from typing import Any
 
 import trio
 
-from callboard_actors.core import Actor, Node, System, handler
+from callboard_actors.core import Node, System, SystemActor, handler
 from callboard_actors.core.forks import Forks, Network
 from callboard_actors.core.launch import raise_descriptor_limit
 from callboard_actors.core.naming import MainScript
@@ -51,7 +51,7 @@ DRAIN_AHEAD = 30.0
 
 _DRAIN_PATIENCE = 25.0
 _RETRY = 0.5
-_NODE_SYSTEM = "callboard.cluster.outpost:JoinedRuntime"
+_NODE_SYSTEM = "callboard.cluster.outpost:JoinedSystem"
 
 
 class Unreachable(CallboardError):
@@ -189,7 +189,7 @@ class Membership:
         self._joined(welcome)
 
 
-class Keeper(Actor):
+class Keeper(SystemActor):
     """The fork server of this machine, as the supervisor asks it."""
 
     concurrency = math.inf

@@ -21,7 +21,6 @@ from callboard_actors.core import Node, System
 from callboard_actors.machine import edge
 from callboard_bus import LinkLost, Message, Undelivered
 
-from ..runtime import Runtime
 from .messages import DEPOT, Call, Returned
 from .mirror import Mirror
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from .gateway import Relay
 
 
-class JoinedRuntime(Runtime):
+class JoinedSystem(System):
     outlasts_sigterm = True
 
     def __init__(self, local: Node, nodes: list[Node]) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 
 import trio
 
-from callboard_actors.core import Actor, Node, System, handler
+from callboard_actors.core import Node, System, SystemActor, handler
 from callboard_actors.core.worker import Orders
 from callboard_bus import CallboardError, Delivery, LinkLost, Message, Undelivered
 from callboard_bus.frames import OTHER_VERSION
@@ -117,7 +117,7 @@ class Member:
             await self.ask(Kill(serial=serial))
 
 
-class Registrar(Actor):
+class Registrar(SystemActor):
     concurrency = math.inf
 
     def __init__(self, system: System, depot: Depot) -> None:

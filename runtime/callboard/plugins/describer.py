@@ -17,7 +17,7 @@ import trio
 from pydantic import ValidationError
 
 from callboard_actors.agent.declare import Agent, AgentSpec, Pack, Plugin, PromptFile, Subagent
-from callboard_actors.core import Actor, handler
+from callboard_actors.core import SystemActor, handler
 from callboard_actors.flows.flow import Flow
 from callboard_actors.hooks.declare import declared_hook
 from callboard_actors.machine.loading import PRIVATE, load_module
@@ -47,7 +47,7 @@ class DescribeAgents(Message[Agents]):
     file: str
 
 
-class Describer(Actor):
+class Describer(SystemActor):
     kind = "describer"
 
     @handler

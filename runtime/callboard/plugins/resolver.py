@@ -9,7 +9,7 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.core import Actor, handler
+from callboard_actors.core import SystemActor, handler
 from callboard_actors.machine.home import config_file
 from callboard_actors.tasks.resolution import (
     Resolve,
@@ -39,7 +39,7 @@ class _Answer:
     expires: float = -math.inf
 
 
-class Resolver(Actor):
+class Resolver(SystemActor):
     """Equal requests share one answer until the store or the configuration changes."""
 
     kind = "resolver"
@@ -54,7 +54,7 @@ class Resolver(Actor):
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
-        self._loader = Loader(self.runtime, self._leases)
+        self._loader = Loader(self.system, self._leases)
         self._watched = (index_file(), config_file())
         with self._leases:
             yield
@@ -100,7 +100,7 @@ class Resolver(Actor):
             else:
                 library = Library(without_hidden(await self._loader.pinned(message.parent.pins)))
                 plan = plan_child(library, message.parent, message.target)
-        resolved = await carry_out(self.runtime, library, plan, message, warnings)
+        resolved = await carry_out(self.system, library, plan, message, warnings)
         for snapshot in resolved.resolution.snapshots if resolved.resolution else ():
             self._leases.hold(snapshot)
         return resolved

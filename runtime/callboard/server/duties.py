@@ -17,6 +17,7 @@ from callboard_bus import CallboardError
 
 from ..journal.views import STOPPED, Summary
 from ..runtime import Runtime
+from ..service_client import client_of
 from ..supervisor.requests import ReserveId
 
 log = logging.getLogger("callboard")
@@ -31,7 +32,7 @@ def _folder() -> Path:
 
 async def reserve(runtime: Runtime, conversation: str = "") -> str:
     """The id for a new task, taken on first, so that no kill can leave a task without its duty."""
-    task = await runtime.request(ReserveId(conversation=conversation))
+    task = await client_of(runtime).request(ReserveId(conversation=conversation))
     await take_on(task)
     return task
 

@@ -15,6 +15,7 @@ from ..options import RunOptions
 from ..plugins.loader import Loader
 from ..plugins.snapshots import Leases
 from ..runtime import Runtime
+from ..service_client import client_of
 from ..words.errors import Mistake
 from . import duties
 from .app import application
@@ -49,7 +50,10 @@ async def serve(
     """`on_ready` is given the tasks that were resumed. Wrong defaults raise before that."""
     with Leases() as leases:
         async with trio.open_nursery() as nursery:
-            loader, backlogs = Loader(runtime, leases), Backlogs(runtime, nursery)
+            loader, backlogs = (
+                Loader(client_of(runtime).system, leases),
+                Backlogs(client_of(runtime).system, nursery),
+            )
             service = Service(runtime, defaults, folders, loader, backlogs)
             request = await service.request_for({})
             if request.agent or request.add or request.remove:

@@ -16,6 +16,7 @@ from callboard_bus import CallboardError
 
 from ..journal.views import Event
 from ..runtime import Runtime
+from ..service_client import client_of
 from ..supervisor.requests import Batch, Cursor, Watch
 
 EVENT_ID = r"^[0-9]{1,15}\.[0-9]{1,15}\.[0-9]{1,15}$"
@@ -70,7 +71,7 @@ async def _chunks(runtime: Runtime, task: str, position: Position) -> AsyncItera
         batch = None
         try:
             with trio.move_on_after(_HEARTBEAT):
-                batch = await runtime.request(Watch(id=task, cursor=cursor))
+                batch = await client_of(runtime).request(Watch(id=task, cursor=cursor))
         except CallboardError:
             return  # With no `result`. The reader asks again, and is then told why.
         if batch is None:

@@ -70,7 +70,7 @@ class Desk(Ledger):
     async def lifespan(self) -> AsyncIterator[None]:
         async with super().lifespan():
             self._roots = Roots(self.trees, self.books, self.dispatcher, self.nursery)
-            self._router = Router(self.runtime, self.books, self.nursery, self._serve)
+            self._router = Router(self.system, self.books, self.nursery, self._serve)
             async with aclosing(self._roots.tracing):
                 yield
 
@@ -91,7 +91,7 @@ class Desk(Ledger):
     async def start(self, message: StartTask) -> Opened:
         async with self.books.using(journal_of(message.id)) as book:
             setup, problems = await resolve_setup(
-                self.runtime, self._marketplaces, book, message.setup
+                self.system, self._marketplaces, book, message.setup
             )
             if setup is None:
                 return Opened(problems=problems)
@@ -125,7 +125,7 @@ class Desk(Ledger):
             return Opened(id=id)
         async with self.books.using() as book:
             setup, problems = await resolve_setup(
-                self.runtime, self._marketplaces, book, message.setup
+                self.system, self._marketplaces, book, message.setup
             )
             id = await conversations.create(book, setup) if setup else ""
         return Opened(id=id, problems=problems)
@@ -194,7 +194,7 @@ class Desk(Ledger):
         old = await conversations.setup_of(book, message.id)
         request = conversations.with_plugins(old.resolve, message.add, message.remove)
         wanted = old.model_copy(update={"resolve": request})
-        setup, problems = await resolve_setup(self.runtime, self._marketplaces, book, wanted)
+        setup, problems = await resolve_setup(self.system, self._marketplaces, book, wanted)
         if setup:
             await conversations.save(book, setup)
         return Opened(id=message.id if setup else "", problems=problems)

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from callboard_actors.core import Actor, handler
+from callboard_actors.core import SystemActor, handler
 from callboard_actors.tasks.messages import (
     Barrier,
     Begin,
@@ -51,16 +51,16 @@ from .resolving import delegate
 from .tree import Entry, Tree
 
 
-class Ledger(Actor):
-    kind = "ledger"
+class Ledger(SystemActor):
+    kind = "task-service"
     concurrency = math.inf
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
         async with trio.open_nursery() as self.nursery:
             self.trees: dict[str, Tree] = {}
-            self.books = Books(self.nursery, self.runtime.door, self.ref.id)
-            self.dispatcher = Dispatcher(self.runtime, self.ref, self.nursery)
+            self.books = Books(self.nursery, self.system.door, self.ref.id)
+            self.dispatcher = Dispatcher(self.system, self.ref, self.nursery)
             try:
                 yield
             finally:  # Also after a crash, or the next ledger would find its journals taken.
@@ -113,7 +113,7 @@ class Ledger(Actor):
     async def _admit_new(self, ticket: Ticket, flow: Entry, intent: Intent) -> Entry | Outcome:
         refusal = None
         if intent.job and intent.job.delegate:
-            intent, refusal = await delegate(self.runtime, flow.tree.book, intent)
+            intent, refusal = await delegate(self.system, flow.tree.book, intent)
             flow = await self._may_start(ticket)
         if intent.id in flow.dismissed:
             refusal = cancellation("its caller cancelled it")

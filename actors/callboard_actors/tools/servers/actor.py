@@ -12,7 +12,8 @@ from typing import Any
 import trio
 from mcp_types import InputRequiredResult
 
-from ...core import Actor, handler
+from ...core import SystemActor, handler
+from ...machine import files  # noqa: F401  It registers `File` with the codec.
 from ...tasks.resolution import ServerSpec
 from ..messages import Check, Execute, ToolResult
 from . import results
@@ -28,7 +29,7 @@ _CONTINUE_AFTER = 0.05
 _SUBSCRIBING = 1.0
 
 
-class ToolServer(Actor):
+class ToolServer(SystemActor):
     """Serves the tools of one MCP server, under the server's own names for them."""
 
     kind = "tool_server"

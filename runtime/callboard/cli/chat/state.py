@@ -12,6 +12,7 @@ from ...conversation import Conversation
 from ...journal.records import Setup, UnknownTask
 from ...journal.views import Summary
 from ...runtime import Runtime
+from ...service_client import client_of
 from ...supervisor import conversations, requests
 from ...task import id_of
 from ...words.errors import DONE, Mistake
@@ -38,9 +39,9 @@ class Chat:
 
     async def enter(self, id: str) -> None:
         """Make that conversation the current one. Every option that it has is in its journal."""
-        setup = await self.runtime.request(requests.SetupOf(id=id))
+        setup = await client_of(self.runtime).request(requests.SetupOf(id=id))
         frozen = requests.ResolutionOf(id=id, checksum=setup.job.resolution)
-        self.setup, self.resolution = setup, await self.runtime.request(frozen)
+        self.setup, self.resolution = setup, await client_of(self.runtime).request(frozen)
         self.conversation = Conversation(self.runtime, id, setup.key, {}, {})
 
     async def refresh(self) -> None:
@@ -64,7 +65,9 @@ class Chat:
     async def enter_new(self) -> None:
         """One with the same options, and no messages."""
         setup = self.setup.model_copy(update={"key": ""})
-        await self.enter(id_of(await self.runtime.request(requests.OpenConversation(setup=setup))))
+        await self.enter(
+            id_of(await client_of(self.runtime).request(requests.OpenConversation(setup=setup)))
+        )
 
     async def greet(self) -> None:
         """Show which conversation this is, and find where it had got to."""
@@ -86,7 +89,9 @@ class Chat:
             self.view.warn(problem.message)
 
     async def turns(self) -> list[Turn]:
-        return await all_turns(self.runtime.request, requests.Transcript(id=self.conversation.id))
+        return await all_turns(
+            client_of(self.runtime).request, requests.Transcript(id=self.conversation.id)
+        )
 
     async def conversations(self) -> dict[str, list[Summary]]:
         """The messages of each that has any. The one that was used last comes last."""

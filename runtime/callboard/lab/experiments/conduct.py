@@ -8,6 +8,7 @@ from typing import Any
 from callboard_actors.flows.calls import derive_seed
 
 from ...runtime import Runtime
+from ...service_client import client_of
 from .allowance import Allowance
 from .dataset import Case, read_cases
 from .grid import arms_of
@@ -32,13 +33,13 @@ async def conduct(
     """Run what `out` does not hold yet. Cancelling this leaves every trial resumable."""
     out = out.expanduser().resolve()
     arms, scorer = arms_of(experiment), scorer_of(experiment.scorer, experiment.folder)
-    workspaces = Workspaces(runtime, experiment, out)
+    workspaces = Workspaces(client_of(runtime).system, experiment, out)
     for folder in experiment.marketplaces:
         if out.is_relative_to(folder) and (folder / "plugin.json").exists():
             raise experiment.mistake(f"{out} is inside the plugin. Put the results elsewhere.")
     with open_store(out, create=True) as store:
         workspace = await workspaces.prepare()
-        provenance = Provenance(runtime, str(workspace))
+        provenance = Provenance(client_of(runtime).system, str(workspace))
         readied = [await ready(runtime, experiment, arm, workspace, provenance) for arm in arms]
         _plan(store, experiment, readied, scorer, workspaces)
         runner = Runner(

@@ -22,6 +22,7 @@ from callboard_bus.codec import explain
 from ...journal.records import Setup
 from ...options import ResolutionError, RunOptions, checked, job_options, resolved, setup_of
 from ...runtime import Runtime
+from ...service_client import client_of
 from ...supervisor.resolving import model_of
 from .grid import Arm, plain
 from .provenance import Provenance
@@ -98,7 +99,7 @@ async def _setup(runtime: Runtime, experiment: Experiment, arm: Arm, workspace: 
     options = cast(RunOptions, given)
     job = await job_options(runtime, options)
     job["faults"] = checked(Faults, "faults", faults) if faults else None
-    job["placement"] = ANYWHERE if runtime.pool.may_grow else ""
+    job["placement"] = ANYWHERE if client_of(runtime).system.pool.may_grow else ""
     setup = await setup_of(runtime, options, job)
     folders = {"marketplaces": tuple(map(str, experiment.marketplaces))}
     return setup.model_copy(update={"resolve": setup.resolve.model_copy(update=folders)})

@@ -18,6 +18,7 @@ from callboard_bus.codec import pack
 
 from ...journal.records import JournalError, UnknownTask
 from ...runtime import Runtime
+from ...service_client import client_of
 from ...supervisor.requests import ReserveId, StartTask
 from ...task import Result
 from . import calls
@@ -113,7 +114,7 @@ class Runner:
         return ending
 
     async def _start(self, trial: Trial, left: dict[str, float]) -> tuple[Start, Result]:
-        arm, id = self.arms[trial.arm], await self.runtime.request(ReserveId())
+        arm, id = self.arms[trial.arm], await client_of(self.runtime).request(ReserveId())
         start = Start(task=id, resolution=arm.resolution.checksum, time=time.time())
         self.store.begin(trial, start, slot := self.workspaces.lease(id))
         await self.store.wait_on_disk()
@@ -121,7 +122,7 @@ class Runner:
         limits = _within(arm.setup.limits, left)
         setup = arm.setup_for(trial.seed, self.workspaces.folder(slot), limits)
         start = start.model_copy(update={"time": time.time()})
-        opened = await self.runtime.request(
+        opened = await client_of(self.runtime).request(
             StartTask(setup=setup, input=pack(trial.case["input"]), id=id)
         )
         if not opened.id:

@@ -9,6 +9,7 @@ from callboard_actors.core import CRASHES
 from callboard_bus import CallboardError
 
 from ...runtime import Runtime
+from ...service_client import client_of
 from .agents import AgentTools, agent_tools
 from .comparison import compare
 from .findings import findings, knee, serial_ms
@@ -59,12 +60,12 @@ class Bench:
         plan = self._plan
         target: Servers | AgentTools
         if plan.server:
-            target = Servers(runtime, plan.server, plan.workspace, plan.replicas)
+            target = Servers(client_of(runtime).system, plan.server, plan.workspace, plan.replicas)
             self._target = label(plan.server)
         else:
             target = await agent_tools(runtime, plan)
             self._target = f"agent {target.agent}"
-        self._baseline = await measure_baseline(runtime, plan.workspace)
+        self._baseline = await measure_baseline(client_of(runtime).system, plan.workspace)
         for stage in plan.stages:
             self.levels.append(await target.measure(stage, watched))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from callboard_actors.core import Actor, ActorLost, Ref, Supervision, System, handler
+from callboard_actors.core import ActorLost, Ref, Supervision, System, SystemActor, handler
 from callboard_actors.tasks.resolution import ServerSpec
 from callboard_actors.tools.messages import Check, Execute, InvalidArguments
 from callboard_bus import CallboardError, Message, RemoteError
@@ -32,7 +32,7 @@ class Measure(Message[Level]):
     watched: bool = False
 
 
-class Generator(Actor):
+class Generator(SystemActor):
     @handler
     async def measure(self, message: Measure) -> Level:
         in_flight = dict.fromkeys(message.servers, 0)
@@ -52,7 +52,7 @@ class Generator(Actor):
                 "protocol" if result.fault == "arguments" else result.fault, result.error
             )
 
-        show = partial(self.runtime.publish, PROGRESS) if message.watched else None
+        show = partial(self.system.publish, PROGRESS) if message.watched else None
         return await generate(message.stage, send, show)
 
 

@@ -12,6 +12,7 @@ from callboard_actors.tools.approval import Policy
 from ...options import ResolutionError
 from ...plugins import reports
 from ...plugins.index import read_index
+from ...service_client import client_of
 from ...supervisor.conversations import with_plugins
 from ...supervisor.requests import Recall, ResolutionOf, SetupOf, WrongRequest
 from ...supervisor.resolving import model_of, with_defaults
@@ -102,7 +103,7 @@ class Choice(Change):
 async def resolve_agent(service: Service, body: Choice) -> dict[str, Any]:
     """Show what an agent would be made of, with plugins added and removed. Nothing is changed."""
     if body.conversation:
-        request = (await service.runtime.request(SetupOf(id=body.conversation))).resolve
+        request = (await client_of(service.runtime).request(SetupOf(id=body.conversation))).resolve
     else:
         request = await service.request_for({"agent": body.agent} if body.agent else {})
     request = with_plugins(request, tuple(body.add), tuple(body.remove))
@@ -112,17 +113,21 @@ async def resolve_agent(service: Service, body: Choice) -> dict[str, Any]:
 @api.get("/conversations/{id}/agent", Composition)
 async def show_conversation_agent(service: Service, id: str) -> dict[str, Any]:
     """Show what a conversation's agent is made of now."""
-    job = (await service.runtime.request(SetupOf(id=id))).job
-    return _composition(await service.runtime.request(ResolutionOf(id=id, checksum=job.resolution)))
+    job = (await client_of(service.runtime).request(SetupOf(id=id))).job
+    return _composition(
+        await client_of(service.runtime).request(ResolutionOf(id=id, checksum=job.resolution))
+    )
 
 
 @api.get("/tasks/{id}/agent", Composition)
 async def show_task_agent(service: Service, id: str) -> dict[str, Any]:
     """Show what the agent of a task was made of."""
-    intent = (await service.runtime.request(Recall(id=id))).intent
+    intent = (await client_of(service.runtime).request(Recall(id=id))).intent
     if (job := intent.job) is None:
         raise WrongRequest(f"{id} is a {intent.kind}, which has no agent")
-    return _composition(await service.runtime.request(ResolutionOf(id=id, checksum=job.resolution)))
+    return _composition(
+        await client_of(service.runtime).request(ResolutionOf(id=id, checksum=job.resolution))
+    )
 
 
 def _composition(resolution: Resolution) -> dict[str, Any]:

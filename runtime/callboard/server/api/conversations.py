@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from ...conversation import Conversation
 from ...journal.views import Summary
+from ...service_client import client_of
 from ...supervisor.requests import SetupOf
 from .. import duties
 from ..endpoints import Endpoints
@@ -52,7 +53,7 @@ class TalkInFull(Talk):
 @api.get("/conversations/{id}")
 async def show_conversation(service: Service, id: str) -> TalkInFull:
     """Show a conversation, with a task for each message that it was sent."""
-    setup = await service.runtime.request(SetupOf(id=id))
+    setup = await client_of(service.runtime).request(SetupOf(id=id))
     tasks = (await _tasks_by_conversation(service)).get(id, [])
     job = setup.job
     return TalkInFull(id=id, tasks=tasks, key=setup.key, model=job.model, workspace=job.workspace)
@@ -96,7 +97,7 @@ async def change_plugins(service: Service, id: str, body: Change) -> Created:
 
 
 async def _conversation(service: Service, id: str) -> Conversation:
-    setup = await service.runtime.request(SetupOf(id=id))
+    setup = await client_of(service.runtime).request(SetupOf(id=id))
     return Conversation(service.runtime, id, setup.key, {}, {})
 
 

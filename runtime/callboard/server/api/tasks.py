@@ -11,6 +11,7 @@ from callboard_actors.tasks.values import jsonable
 from callboard_bus.codec import unpack
 
 from ...journal.views import Event, Summary
+from ...service_client import client_of
 from ...supervisor.requests import Questions, Recall, WrongRequest
 from ...task import start
 from .. import duties
@@ -92,7 +93,7 @@ class Call(BaseModel):
 @api.get("/tasks/{id}/call")
 async def show_call(service: Service, id: str) -> Call:
     """Show one call, with nothing shortened."""
-    record = await service.runtime.request(Recall(id=id))
+    record = await client_of(service.runtime).request(Recall(id=id))
     intent, outcome = record.intent, record.outcome
     conversation = intent.job.conversation if intent.job else ""
     call = Call(
@@ -112,7 +113,9 @@ async def follow_task(
 
     They are those of `callboard run --json`, and end with a `result`.
     """
-    await service.runtime.request(Recall(id=id))  # Once the stream has begun, it cannot refuse.
+    await client_of(service.runtime).request(
+        Recall(id=id)
+    )  # Once the stream has begun, it cannot refuse.
     return EventStream(service.runtime, id, Position.parse(last_event_id))
 
 
@@ -123,7 +126,7 @@ class OpenQuestions(BaseModel):
 @api.get("/tasks/{id}/questions")
 async def list_questions(service: Service, id: str) -> OpenQuestions:
     """List the questions and approvals that are open in a task's tree."""
-    return OpenQuestions(questions=await service.runtime.request(Questions(id=id)))
+    return OpenQuestions(questions=await client_of(service.runtime).request(Questions(id=id)))
 
 
 class GraphStep(BaseModel):
@@ -140,7 +143,7 @@ class Graph(BaseModel):
 @api.get("/tasks/{id}/graph")
 async def show_graph(service: Service, id: str) -> Graph:
     """Show a workflow's steps, each with all that it waits for. A step's calls have it as label."""
-    intent = (await service.runtime.request(Recall(id=id))).intent
+    intent = (await client_of(service.runtime).request(Recall(id=id))).intent
     given = unpack(intent.input)
     if intent.kind not in FLOWS or intent.target != "workflow" or not isinstance(given, dict):
         raise WrongRequest(f"{id} is not a workflow")

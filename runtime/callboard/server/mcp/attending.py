@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from ...journal.views import Event
 from ...runtime import Runtime
+from ...service_client import client_of
 from ...supervisor.requests import Cursor, Questions, Watch, WrongRequest
 from ...words.text import subject
 from .replies import answer_in, form, tool_result
@@ -102,7 +103,7 @@ class Attendant:
             nursery.start_soon(self._beat)
             while True:
                 watch = Watch(id=place.task, cursor=place.cursor, unattended=True)
-                batch = await self.runtime.request(watch)
+                batch = await client_of(self.runtime).request(watch)
                 place.cursor = batch.cursor
                 for line in [*filter(None, map(_news, batch.events))][-_CALLS_REPORTED:]:
                     await self._report(line)
@@ -123,7 +124,7 @@ class Attendant:
 
 async def open_question(runtime: Runtime, task: str, id: str) -> Event | None:
     """The question `id`, if it is open in the tree that `task` is in."""
-    questions = await runtime.request(Questions(id=task))
+    questions = await client_of(runtime).request(Questions(id=task))
     return next((question for question in questions if question["task"] == id), None)
 
 

@@ -20,6 +20,7 @@ from ...options import RunOptions, job_options, resolution_of, setup_of
 from ...plugins.loader import Loader
 from ...plugins.snapshots import Leases
 from ...runtime import Runtime
+from ...service_client import client_of
 from ...supervisor.requests import Recall, WrongRequest
 from ...words.errors import explained
 from .attending import Attendant, Place, answer_and_resume, open_question
@@ -43,7 +44,7 @@ async def serve(runtime: Runtime, options: RunOptions, folders: Sequence[Path]) 
     await setup_of(runtime, options, await job_options(runtime, options))
     default = await resolution_of(runtime, options, folders)
     with Leases() as leases:
-        library = await Loader(runtime, leases).library(folders)
+        library = await Loader(client_of(runtime).system, leases).library(folders)
     connection = Connection()
     offered = offers(library, default, only_default="agent" in options)
     tools = Tools(runtime, connection, offered, options)
@@ -126,6 +127,6 @@ class Tools:
         if question["approves"]:
             raise WrongRequest(how_to_approve(question))
         await answer_and_resume(runtime, id, answer)
-        while parent := (await runtime.request(Recall(id=id))).intent.parent:
+        while parent := (await client_of(runtime).request(Recall(id=id))).intent.parent:
             id = parent
         return id
