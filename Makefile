@@ -17,7 +17,7 @@ test: $(READY)  ## The quick tests, on real processes and a scripted model
 	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 test-real: $(FULL)  ## The embedded model and third-party servers; see CONTRIBUTING.md
-	tests/servers/install.sh
+	tests/mcp/install.sh
 	$(BIN)/pytest -q -m real
 
 test-slow: $(FULL)  ## The fault and scale suites

@@ -8,10 +8,10 @@ from bench.measures import Figures
 from bench.script import MCP_SERVER
 from bench.workloads import WORKLOADS, Workload
 from callboard import Actor, Message, handler
-from callboard.service_client import client_of
-from callboard_actors.tasks.resolution import ServerSpec
-from callboard_actors.tools.messages import Execute
-from callboard_actors.tools.servers.hosting import server_for
+from callboard.client.service_client import client_of
+from callboard_actors.mcp.routing import server_for
+from callboard_actors.protocol.specs import ServerSpec
+from callboard_actors.protocol.tools import Execute
 
 
 class Measure(Message[Figures]):

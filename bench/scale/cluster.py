@@ -24,7 +24,7 @@ import trio
 import callboard
 from bench.script import ANSWER, CALLS, INSTRUCTIONS, MODEL, TASK, TURNS
 from callboard.journal.store import Journal, path_of
-from callboard_actors.core.launch import raise_descriptor_limit
+from callboard_actors.core.bootstrap import raise_descriptor_limit
 from callboard_bus import background
 
 TARGET = 2048

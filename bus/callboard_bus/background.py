@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from .errors import sole
+from .errors import unwrap_group
 
 
 @asynccontextmanager
@@ -32,7 +32,7 @@ async def background(*services: Callable[[], Awaitable[object]]) -> AsyncIterato
             finally:
                 nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        error = sole(group)
+        error = unwrap_group(group)
     else:
         return
     raise error

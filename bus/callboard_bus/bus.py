@@ -12,7 +12,7 @@ from .addresses import shortcut, split
 from .background import background
 from .frames import WIRE_VERSION, Loopback, SocketLink
 from .keys import KeyPair
-from .link import DeadLetter, Link, Owner
+from .link import DeadLetter, Link, LinkOwner
 from .router import NOT_ADMITTED, Router
 
 HEARTBEAT = 0.5
@@ -20,7 +20,7 @@ CANCEL_GRACE = 2.0
 """How long a cancelled handler may take to stop before it is reported as overdue."""
 
 
-class Receiver(Owner, Protocol):
+class Receiver(LinkOwner, Protocol):
     def overdue(self, address: str, mailbox: str) -> None:
         """A cancelled handler at `address` has not stopped."""
 
@@ -189,7 +189,7 @@ class Bus:
                     self.drop(link, "the connection closed")
                 link.silence += HEARTBEAT
                 link.send_frame((), [])
-                link.excuse_waiters()
+                link.extend_cancel_grace()
             for each in [self.loopback, *self.peers.values(), *self._closing]:
                 self._report_overdue(each)
 

@@ -56,7 +56,9 @@ class RemoteError(CallboardError):
     def of(cls, error: BaseException) -> Self:
         """Describe `error` in a form that can travel."""
         text = "".join(traceback.format_exception(error))
-        if isinstance(error := sole(error), RemoteError):  # Passed on from further down a chain.
+        if isinstance(
+            error := unwrap_group(error), RemoteError
+        ):  # Passed on from further down a chain.
             return cls(error.kind, error.reason, text[-32768:])
         reason = str(traceback.TracebackException(type(error), error, None))  # Never raises.
         if any(sign in reason for sign in SIGNS_OF_ASYNCIO):
@@ -67,7 +69,7 @@ class RemoteError(CallboardError):
         return cls(type(error).__name__, reason[:8192], text[-32768:])
 
 
-def sole(error: BaseException) -> BaseException:
+def unwrap_group(error: BaseException) -> BaseException:
     """The exception itself, out of the groups of one that nurseries wrap it in."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]

@@ -21,10 +21,7 @@ from trio.lowlevel import enable_ki_protection
 
 from .codec import encode
 from .credit import OVERHEAD, Credit
-from .errors import (
-    LinkLost,
-    Undelivered,
-)
+from .errors import LinkLost, Undelivered
 from .messages import Message, wire_name
 from .requests import (
     ASK,
@@ -51,7 +48,7 @@ class DeadLetter(Message[None]):
     possibly_delivered: bool = False
 
 
-class Owner(Protocol):
+class LinkOwner(Protocol):
     """What a link reports to. None of these may raise."""
 
     def deliver(self, delivery: Delivery) -> None: ...
@@ -64,7 +61,7 @@ class Link:
     credential = ""
     """The public key that the other end showed, if it dialled over tcp."""
 
-    def __init__(self, address: str, owner: Owner) -> None:
+    def __init__(self, address: str, owner: LinkOwner) -> None:
         self.address = address
         self.lost = ""
         """Why the link broke, once it has. It is never mended."""
@@ -127,11 +124,11 @@ class Link:
             self._send(mailbox, type(message), encode(message), (), None)
         return room
 
-    def tell_regardless(self, mailbox: str, message: Message[Any]) -> trio.Event:
+    def tell_control(self, mailbox: str, message: Message[Any]) -> trio.Event:
         """Like `tell`, without credit: for control. The event is set once it is settled."""
         return self._send(mailbox, type(message), encode(message), (), None).settled()
 
-    def excuse_waiters(self) -> None:
+    def extend_cancel_grace(self) -> None:
         """Say, for each handler that waits here for a cancelled ask to stop, that it does."""
         for id in self.cancelled:
             if request := self.pending.get(id):

@@ -20,7 +20,7 @@ from .errors import (
     Refusal,
     RemoteError,
     Undelivered,
-    sole,
+    unwrap_group,
 )
 from .messages import reply_adapter
 
@@ -77,7 +77,7 @@ class Delivery:
 
     def fail(self, error: BaseException) -> None:
         """Have the ask raise `error` if it is a `Refusal`, and a `RemoteError` otherwise."""
-        if isinstance(refusal := sole(error), Refusal):
+        if isinstance(refusal := unwrap_group(error), Refusal):
             self.refuse(refusal)
         else:
             remote = RemoteError.of(error)

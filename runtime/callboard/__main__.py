@@ -1,6 +1,6 @@
 """`python -m callboard`."""
 
-from callboard.cli import main
+from .cli import main
 
 if __name__ == "__main__":
     main()

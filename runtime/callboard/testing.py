@@ -13,13 +13,13 @@ from typing import Any, Unpack
 
 import pytest
 
+from callboard_actors.execution.serialization import jsonable
 from callboard_actors.models.names import choose_model
-from callboard_actors.tasks.values import jsonable
 
-from .blocking import block_on
-from .options import RunOptions
-from .runtime import open_runtime
-from .task import Answerer, Result
+from .client.options import RunOptions
+from .client.runtime import open_runtime
+from .client.sync import block_on
+from .client.task import Answerer, Result
 
 Reply = str | dict[str, Any]
 """Text, a `call`, or any other reply that a script's file may hold."""

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import callboard
-from callboard_actors.tools.current import CURRENT, Call
+from callboard_actors.execution.call_context import CURRENT, CallContext
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def workspace(tmp_path):
     for name in ("work", "outside"):
         (tmp_path / name).mkdir()
     (tmp_path / "outside/private.txt").write_text("the combination\n")
-    token = CURRENT.set(Call(tmp_path / "work", ""))
+    token = CURRENT.set(CallContext(tmp_path / "work", ""))
     yield tmp_path / "work"
     CURRENT.reset(token)
 

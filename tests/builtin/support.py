@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import callboard
-from callboard_actors.machine.loading import load_module
-from callboard_actors.tasks.resolution import Code
+from callboard_actors.execution.loader import load_module
+from callboard_actors.protocol.specs import Code
 
 
 def module(plugin, file):

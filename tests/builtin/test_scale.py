@@ -2,7 +2,7 @@
 
 import pytest
 
-from callboard_actors.tools.current import CURRENT, Call
+from callboard_actors.execution.call_context import CURRENT, CallContext
 from tests.builtin.support import module
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ def tree(tmp_path_factory):
         for file in range(100):
             (root / f"d{folder}/f{file}.py").write_text("def f(x):\n    return x + 1\n" * 40)
     (root / "z.md").write_text("needle")
-    token = CURRENT.set(Call(root, ""))
+    token = CURRENT.set(CallContext(root, ""))
     yield
     CURRENT.reset(token)
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 import trio
 
-from callboard_actors.machine.configuration import SettingsError
+from callboard_actors.config.toml import SettingsError
 from tests.builtin.support import call, module
 from tests.support import alive, all_dead
 from tests.tools.plugins import number_in

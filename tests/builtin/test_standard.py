@@ -4,7 +4,7 @@ import sys
 import tomllib
 from contextlib import suppress
 
-from callboard_actors.tools.settings import ToolSettings, tool_settings
+from callboard_actors.execution.call_context import ToolSettings, tool_settings
 from tests.builtin.support import Person, call
 from tests.manual import blocks
 

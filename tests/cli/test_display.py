@@ -3,8 +3,8 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callboard.cli.call_tree import CallTree
-from callboard.words.text import brief, plain
+from callboard.cli.display.call_tree import CallTree
+from callboard.formatting.text import brief, plain
 
 TEXT = st.text(st.characters() | st.sampled_from("\x1b\x07\x9b\r\n\t"))
 

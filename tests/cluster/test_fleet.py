@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import callboard
-from callboard.cluster.engines import config
-from callboard.cluster.engines.base import SHELL, Launch, Scheduler
-from callboard.cluster.engines.ray import Ray
-from callboard.cluster.engines.script import as_one_line
-from callboard.cluster.engines.slurm import Slurm
+from callboard.cluster.launchers import config
+from callboard.cluster.launchers.base import SHELL, Launch, Scheduler
+from callboard.cluster.launchers.ray import Ray
+from callboard.cluster.launchers.script import as_one_line
+from callboard.cluster.launchers.slurm import Slurm
 from tests.cluster.support import LOOPBACK, MARKETPLACE, done
 from tests.manual import blocks
 from tests.support import all_dead, eventually
@@ -131,7 +131,7 @@ async def test_a_mistake_is_explained(opened, on, options, words):
 async def test_a_scheduler_that_hangs_holds_up_nobody(opened, monkeypatch, caplog):
     hung = Launch(["sleep", "600"], release=["sleep", "601"])
     monkeypatch.setattr(Here, "launch", lambda *_: hung)
-    monkeypatch.setattr("callboard.cluster.fleet._RELEASE_PATIENCE", 0.1)
+    monkeypatch.setattr("callboard.cluster.provisioner._RELEASE_PATIENCE", 0.1)
     async with opened(wait=0):
         await eventually(sleepers)
     assert "may still be held (no answer in 0.1 s). Run: sleep 601" in caplog.text
@@ -148,7 +148,7 @@ def test_a_slurm_job_is_cancelled_where_it_was_submitted(options, tmp_path):
 
 
 def test_ray_takes_a_clients_address_and_no_actor_that_outlives_its_driver():
-    assert config.engine_for("ray://head:10001")[1].address == "ray://head:10001"
+    assert config.launcher_for("ray://head:10001")[1].address == "ray://head:10001"
     with pytest.raises(ValueError, match="never be released"):
         Ray(options={"lifetime": "detached"})
 
@@ -171,4 +171,4 @@ def test_bash_reads_back_any_text(text):
 @pytest.mark.parametrize("page", ["clusters", "clusters/ray", "clusters/slurm", "clusters/ssh"])
 def test_the_manuals_tables_are_valid(page, home):
     (home / "config.toml").write_text("".join(blocks(f"docs/{page}.md", "toml")))
-    assert [config.engine_for(name)[1].labels for name in config.tables()] == [["gpu"]]
+    assert [config.launcher_for(name)[1].labels for name in config.tables()] == [["gpu"]]

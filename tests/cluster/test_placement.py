@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import callboard
 from callboard import ActorLost, Node
-from callboard_actors.core.placement import Pool, matches
+from callboard_actors.core.nodes.pool import NodePool, matches
 from tests.cluster.support import LOOPBACK, MARKETPLACE, call, children, done
 from tests.support import all_dead, eventually
 
@@ -21,7 +21,9 @@ LABELS = st.sets(st.sampled_from(["gpu", "big"])).map(tuple)
 
 @given(st.lists(LABELS, min_size=1, max_size=6), st.sampled_from(["", "gpu"]), st.integers(1, 40))
 def test_work_is_spread_evenly_over_the_nodes_that_fit(labels, placement, count):
-    pool = Pool([Node(name=f"m/{n}", labels=each, machine="m") for n, each in enumerate(labels)])
+    pool = NodePool(
+        [Node(name=f"m/{n}", labels=each, machine="m") for n, each in enumerate(labels)]
+    )
     pool.may_grow = True
     for _ in range(count):
         if node := pool.choose(placement):
@@ -126,7 +128,7 @@ async def test_flows_go_on_elsewhere_from_their_last_turn(lab, how):
 
 
 async def test_losing_machines_uses_up_no_attempts(lab, monkeypatch):
-    monkeypatch.setattr("callboard.supervisor.attempts.FLOW_ATTEMPTS", 1)
+    monkeypatch.setattr("callboard.supervisor.run_flow.FLOW_ATTEMPTS", 1)
     options = lab.options({"text": "never", "latency": 600})
     async with lab.open() as runtime:
         task = await runtime.start([["far", "x", ""]], **options)

@@ -11,8 +11,8 @@ import pytest
 import trio
 
 from callboard_actors.core import ActorLost, Node, SystemActor, connect, open_system
-from callboard_actors.core import processes as processes_module
-from callboard_actors.core.naming import NotImportable
+from callboard_actors.core.imports import NotImportable
+from callboard_actors.core.nodes import manager as processes_module
 from callboard_bus import CallboardError
 from tests.core.cast import (
     Crowd,
@@ -181,7 +181,7 @@ async def test_a_class_that_a_node_cannot_import_is_explained(system, node):
 @shared
 async def test_a_visitor_asks_but_cannot_subscribe(system):
     await system.spawn(Subject, name="host")
-    async with connect(system.door) as visitor:
+    async with connect(system.control_address) as visitor:
         assert "host" in [actor.name for actor in (await visitor.ps()).actors]
         with pytest.raises(CallboardError, match="a visitor cannot subscribe"):
             await visitor.subscribe("news")
@@ -192,7 +192,7 @@ async def test_a_killed_fork_server_is_replaced_and_leaving_ends_everything(tmp_
     monkeypatch.setenv("TMPDIR", str(deep))
     monkeypatch.setattr(tempfile, "tempdir", None)
     async with open_system(1) as system:
-        folder = Path(system.door.removeprefix("ipc://")).parent
+        folder = Path(system.control_address.removeprefix("ipc://")).parent
         assert folder.stat().st_mode & 0o777 == 0o700
         ref = await system.spawn(Diarist, tmp_path / "diary", node=system.nodes[0])
         pid, brood = await pid_of(ref), await ref.ask(do("breed"))

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callboard_actors.core import Supervision, policy
+from callboard_actors.core import Supervision
+from callboard_actors.core.supervision import policy
 
 rules = st.builds(
     Supervision,

@@ -127,8 +127,8 @@ async def open_host(mode, folder):
             while not line.endswith(b"\n"):
                 line += (data := await process.stdout.receive_some())
                 assert data, (folder / "errors").read_text()
-            door, pids = json.loads(line)
-            yield process, pids, Path(door).parent
+            control_address, pids = json.loads(line)
+            yield process, pids, Path(control_address).parent
             await all_dead(process.pid, *pids)
         finally:
             process.kill()

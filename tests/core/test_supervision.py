@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from callboard_actors.core import CRASHES, ActorLost, Node, Supervision, open_system
-from callboard_actors.core.protocol import NameTaken
+from callboard_actors.core.messages import NameTaken
 from tests.core.cast import Crowd, Diarist, Echo, Identify, Notes, Subject, do, outcome_of
 from tests.core.shared import shared, system_in_thread
 from tests.support import eventually
@@ -24,10 +24,10 @@ def node():
     return Node(name=f"node-{next(numbers)}")
 
 
-async def fate(ref, before):
+async def exit_reason(ref, before):
     after = await outcome_of(ref, Identify())
     if isinstance(after, ActorLost):
-        return await fate(ref, before) if after.possibly_handled else "gone"
+        return await exit_reason(ref, before) if after.possibly_handled else "gone"
     return "untouched" if after == before else "restarted"
 
 
@@ -56,9 +56,9 @@ async def test_who_comes_back(system, node, restart, ending, strategy):
         *itertools.product(["permanent"], ["finish", "fail", "die"]),
         *itertools.product(["transient"], ["fail", "die"]),
     }
-    assert await fate(child, before[child]) == ("restarted" if returns else "gone")
+    assert await exit_reason(child, before[child]) == ("restarted" if returns else "gone")
     older, younger = returns and strategy == "one_for_all", returns and strategy != "one_for_one"
-    assert [await fate(ref, before[ref]) for ref in family if ref != child] == [
+    assert [await exit_reason(ref, before[ref]) for ref in family if ref != child] == [
         "restarted" if older else "untouched",
         "restarted" if younger else "untouched",
         "gone" if younger else "untouched",
@@ -108,7 +108,7 @@ async def test_a_parked_child_restarts_its_parent_which_loses_all_its_children(s
     await child.tell(do("fail"))
 
     async def settled():
-        fates = [await fate(ref, before) for ref in (child, sibling, nephew, parent)]
+        fates = [await exit_reason(ref, before) for ref in (child, sibling, nephew, parent)]
         return fates == ["gone", "gone", "gone", "restarted"]
 
     await eventually(settled)
@@ -201,4 +201,4 @@ async def test_a_restart_on_request_counts_against_no_budget(system, node):
     for _ in range(3):
         before = await ref.ask(Identify())
         await ref.restart()
-        assert await fate(ref, before) == "restarted"
+        assert await exit_reason(ref, before) == "restarted"

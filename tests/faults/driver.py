@@ -18,7 +18,7 @@ import trio
 
 import callboard
 from callboard.sdk import Flow
-from callboard.supervisor import faults
+from callboard.supervisor import failpoints
 from tests.faults.support import MARKETPLACE
 from tests.support import alive
 
@@ -82,7 +82,7 @@ class Killer:
 
 async def main(orders):
     killer = Killer(orders.kills)
-    faults.observers.append(killer.observe)
+    failpoints.observers.append(killer.observe)
     async with callboard.open_runtime(2, marketplaces=[MARKETPLACE], stdout=2) as runtime:
         if orders.file_size:
             resource.setrlimit(resource.RLIMIT_FSIZE, (orders.file_size, orders.file_size))

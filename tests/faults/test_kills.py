@@ -12,7 +12,7 @@ from typing import get_args
 import pytest
 import trio
 
-from callboard.supervisor.faults import Point
+from callboard.supervisor.failpoints import Point
 from tests.faults.storm import Model, undisturbed
 from tests.faults.support import drive, effects, lines, survivors
 from tests.models.endpoint import serve
@@ -68,7 +68,11 @@ async def run_through(kills, with_effects, folder, monkeypatch):
     assert sorted(lines(workspace / "rows")) == appended
     happened = Counter(effects(workspace))
     assert set(happened.values()) <= {1}
-    assert all(happened[tag] for tag, fate in result["outputs"]["fates"].items() if fate == "done")
+    assert all(
+        happened[tag]
+        for tag, exit_reason in result["outputs"]["fates"].items()
+        if exit_reason == "done"
+    )
     assert all(numbers == sorted(numbers) for numbers in model.turns.values())
     assert len(endpoint.requests) <= paid
     if not made:

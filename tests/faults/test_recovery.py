@@ -9,10 +9,10 @@ import pytest
 import trio
 
 import callboard
-from callboard.supervisor import attempts
-from callboard.supervisor.executing import TOOL_ATTEMPTS
-from callboard_actors.tasks.messages import Begin, Stale
-from callboard_actors.tasks.task import Intent
+from callboard.supervisor import run_flow
+from callboard.supervisor.run_tool import TOOL_ATTEMPTS
+from callboard_actors.protocol.messages import BeginStep, StaleAttempt
+from callboard_actors.protocol.tasks import Intent
 from tests.faults.support import (
     MARKETPLACE,
     drive,
@@ -66,9 +66,9 @@ async def test_a_node_that_is_paused_replaced_and_continued_has_no_second_effect
         await eventually((tmp_path / "dawdling").exists)
         paused = await pid_of(rt, "worker-1")
         os.kill(paused, signal.SIGSTOP)
-        monkeypatch.setattr(attempts, "SILENCE", 0.9)
+        monkeypatch.setattr(run_flow, "SILENCE", 0.9)
         await eventually(lambda: rt.retired)
-        monkeypatch.setattr(attempts, "SILENCE", 30)
+        monkeypatch.setattr(run_flow, "SILENCE", 30)
         (tmp_path / "open").touch()
         os.kill(paused, signal.SIGCONT)
         assert (await task.wait()).answer == "third"
@@ -77,24 +77,24 @@ async def test_a_node_that_is_paused_replaced_and_continued_has_no_second_effect
 
 
 async def test_a_node_that_stays_paused_is_killed_and_its_ticket_is_refused(tmp_path, monkeypatch):
-    tickets, run = [], attempts.Run
-    monkeypatch.setattr(attempts, "Run", lambda **f: tickets.append(f["ticket"]) or run(**f))
+    tickets, run = [], run_flow.RunFlow
+    monkeypatch.setattr(run_flow, "Run", lambda **f: tickets.append(f["ticket"]) or run(**f))
     async with runtime() as rt:
         task = await rt.start("", **options(tmp_path, "dawdle"))
         await eventually((tmp_path / "dawdling").exists)
         paused = await pid_of(rt, "worker-1")
         os.kill(paused, signal.SIGSTOP)
-        monkeypatch.setattr(attempts, "SILENCE", 0.9)
+        monkeypatch.setattr(run_flow, "SILENCE", 0.9)
         await eventually(lambda: rt.retired)
-        monkeypatch.setattr(attempts, "SILENCE", 30)
+        monkeypatch.setattr(run_flow, "SILENCE", 30)
         await eventually(lambda: len(tickets) > 1)
         await all_dead(paused)
 
         step = Intent(id=f"{task.id}0", parent=task.id, kind="step", target="late")
         id, epoch, generation, root = tickets[-1]
         for stale in (tickets[0], [id, epoch - 1, generation, root]):
-            with pytest.raises(Stale):
-                await rt.request(Begin(ticket=stale, intent=step))
+            with pytest.raises(StaleAttempt):
+                await rt.request(BeginStep(token=stale, intent=step))
         (tmp_path / "open").touch()
         assert (await task.wait()).answer == "third"
     assert effects(tmp_path) == ["first", "second", "third"]
@@ -226,8 +226,8 @@ async def test_leaving_the_runtime_does_not_wait_for_a_stuck_node(tmp_path, how)
 
 
 async def test_a_flow_that_kills_its_node_while_a_child_waits_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(attempts, "FLOW_ATTEMPTS", 1)
+    monkeypatch.setattr(run_flow, "FLOW_ATTEMPTS", 1)
     async with runtime() as rt:
         task = await rt.start("", **options(tmp_path, "wrecker"))
         assert (await task.wait()).reason == "interrupted"
-        assert (tmp_path / "wrecks").read_text() == "x" * round(1 / attempts.WAITING_BLAME)
+        assert (tmp_path / "wrecks").read_text() == "x" * round(1 / run_flow.WAITING_BLAME)

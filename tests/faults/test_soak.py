@@ -54,12 +54,15 @@ class Soak:
     async def run(self, workspace):
         for trace in workspace.iterdir():
             trace.unlink()
-        flow, fate = Flow("storm", effects=True), self.draw.choice(["", "", "stop", "cancel"])
+        flow, exit_reason = (
+            Flow("storm", effects=True),
+            self.draw.choice(["", "", "stop", "cancel"]),
+        )
         with trio.fail_after(120):
             task = await self.rt.start("", agent="chaos", flow=flow, cwd=workspace)
-            if fate:
+            if exit_reason:
                 await trio.sleep(self.draw.uniform(0, 0.3))
-                await getattr(task, fate)()
+                await getattr(task, exit_reason)()
                 await task.resume()
             while (result := await _attend(task)).reason in ("interrupted", "unavailable"):
                 self.seen["resumed after a failure"] += 1
@@ -67,7 +70,7 @@ class Soak:
                 await task.resume()
         self.seen[result.status] += 1
         assert set(Counter(effects(workspace)).values()) <= {1}
-        if (fate, result.status) != ("cancel", "cancelled"):
+        if (exit_reason, result.status) != ("cancel", "cancelled"):
             assert (result.status, result.error) == ("done", "")
             assert result.answer == undisturbed(with_effects=True)
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 import trio.testing
 
-from callboard_actors.flows.standstill import is_at_standstill, observing_tasks
+from callboard_actors.flows.replay import is_blocked, observing_tasks
 
 
 async def stands_still(flow, deadlines=True):
@@ -13,7 +13,7 @@ async def stands_still(flow, deadlines=True):
             nursery.start_soon(flow)
             [task] = nursery.child_tasks
             await trio.testing.wait_all_tasks_blocked()
-            found = await is_at_standstill(task, (), deadlines=deadlines)
+            found = await is_blocked(task, (), deadlines=deadlines)
             nursery.cancel_scope.cancel()
     return found
 
@@ -92,4 +92,4 @@ async def test_tasks_that_keep_waking_one_another_never_stand_still(nursery):
     nursery.start_soon(flow)
     [task] = nursery.child_tasks - before
     for _ in range(100):
-        assert not await is_at_standstill(task, (), deadlines=False)
+        assert not await is_blocked(task, (), deadlines=False)

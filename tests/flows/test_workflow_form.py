@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard.sdk import Step, Workflow, WorkflowError
-from callboard_actors.flows.workflow import Schedule, expand
+from callboard_actors.flows.workflow.model import Schedule, expand
 
 
 @st.composite

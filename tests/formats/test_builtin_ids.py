@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import callboard
-from callboard.cli.calling import CallTool
+from callboard.cli.tool_flow import CallTool
 from callboard.plugins.paths import BUILT_IN_ROOT
-from callboard_actors.machine.loading import load
-from callboard_actors.tasks import builtin_ids, legacy_paths
-from callboard_actors.tasks.resolution import Code
+from callboard_actors.execution.loader import load
+from callboard_actors.protocol import builtin_ids, legacy_paths
+from callboard_actors.protocol.specs import Code
 from callboard_bus.messages import wire_name
 from tests.formats.v1.in_flight import make
 from tests.models.endpoint import serve

@@ -12,7 +12,7 @@ import pytest
 import trio
 
 import callboard
-from callboard.lab.experiments.provenance import Provenance
+from callboard.experiments.fingerprint import Fingerprints
 from tests.formats.v1.in_flight.model import reply_to
 from tests.models.endpoint import serve
 
@@ -107,7 +107,7 @@ def test_a_half_finished_experiment_is_reported(experiment):
 
 async def test_a_half_finished_experiment_goes_on(endpoint, effects, experiment, monkeypatch):
     # A fingerprint covers the paths and the files of plugins, which differ in each installation.
-    monkeypatch.setattr(Provenance, "fingerprint", lambda self, resolution: FINGERPRINT)
+    monkeypatch.setattr(Fingerprints, "fingerprint", lambda self, resolution: FINGERPRINT)
     file, out = experiment / "experiment.toml", experiment / "results"
     await trio.to_thread.run_sync(lambda: callboard.run_experiment(file, out=out))
     assert trials(experiment) == [("done", 1)] * 3

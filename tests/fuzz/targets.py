@@ -11,14 +11,15 @@ import msgpack
 
 from callboard.plugins.references import Reference
 from callboard.plugins.slash_commands import expand_command
-from callboard_actors.flows.workflow import Workflow, WorkflowError, expand
-from callboard_actors.models import anthropic_stream, openai_stream
+from callboard_actors.flows.workflow.model import Workflow, WorkflowError, expand
+from callboard_actors.mcp.stdio_rpc import Framer
+from callboard_actors.models.anthropic import stream
 from callboard_actors.models.config import Profile
-from callboard_actors.models.failures import Failure
 from callboard_actors.models.history import CallIds
-from callboard_actors.models.sse import EventSplitter
-from callboard_actors.tasks.resolution import CommandSpec
-from callboard_actors.tools.servers.framing import Framer
+from callboard_actors.models.http.sse import EventSplitter
+from callboard_actors.models.openai import stream as openai_stream
+from callboard_actors.models.retry import RequestFailure
+from callboard_actors.protocol.specs import CommandSpec
 from callboard_bus import CodecError
 from callboard_bus.bus import Bus
 from callboard_bus.codec import encode, pack, unpack
@@ -73,7 +74,7 @@ def frame(data):
 def _stream(assembly, data):
     turn = assembly()
     events = _whole_and_cut(EventSplitter, data)
-    with suppress(Failure):
+    with suppress(RequestFailure):
         for event in events:
             turn.add(event)
         reply = turn.finish("model", CallIds([]), Profile())
@@ -86,7 +87,7 @@ def chat_completions(data):
 
 
 def messages(data):
-    _stream(anthropic_stream.MessageAssembly, data)
+    _stream(stream.MessageAssembly, data)
 
 
 def json_rpc(data):

@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from callboard_actors.hooks.declare import hook
+from callboard_actors.hooks.hook import hook
 
 declare = hook("tool_call")
 
@@ -17,7 +17,7 @@ def refuse(event):
 
 
 @declare
-async def whereabouts(event):
+async def location(event):
     return {"additional_context": f"{os.getpid()} {Path.cwd()} {event.cwd}"}
 
 

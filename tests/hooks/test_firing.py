@@ -5,9 +5,9 @@ import pytest
 import trio
 
 from callboard_actors.core import open_system
-from callboard_actors.hooks.events import HookEvent
-from callboard_actors.hooks.firing import Hooks
-from callboard_actors.tasks.resolution import HookSpec, ToolSpec
+from callboard_actors.hooks.dispatch import HookDispatcher
+from callboard_actors.protocol.hooks import HookEvent
+from callboard_actors.protocol.specs import HookSpec, ToolSpec
 from tests.tools.plugins import execute, install, number_in
 
 TESTS = Path(__file__).parents[1]
@@ -29,7 +29,7 @@ def hooks(system, tmp_path):
             HookSpec(id=f"lab.{name}", plugin="lab", event=event, code=code(name), **more)
             for name in names
         ]
-        return Hooks(system, specs, str(tmp_path), timeout)
+        return HookDispatcher(system, specs, str(tmp_path), timeout)
 
     return make
 

@@ -4,10 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from callboard_actors.hooks.declare import declared_hook, hook
-from callboard_actors.hooks.events import EVENTS, GUARDED, REFUSABLE
-from callboard_actors.hooks.verdict import Reply, Verdict, merge, read_reply
-from callboard_actors.tasks.resolution import Code, HookSpec
+from callboard_actors.hooks.hook import declared_hook, hook
+from callboard_actors.protocol.hooks import (
+    EVENTS,
+    GUARDED,
+    REFUSABLE,
+    HookReply,
+    Verdict,
+    merge,
+    read_reply,
+)
+from callboard_actors.protocol.specs import Code, HookSpec
 
 CODE = Code(root="", file="m", name="f")
 
@@ -46,12 +53,12 @@ def test_junk_is_a_failure(junk):
 
 def test_a_reply_is_read_leniently_where_its_meaning_is_clear():
     reply = read_reply({"decision": "DENY", "reason": None, "colour": "red"})
-    assert reply == Reply(decision="deny", ignored=("colour",))
-    assert read_reply({}) == read_reply(None) == Reply()
+    assert reply == HookReply(decision="deny", ignored=("colour",))
+    assert read_reply({}) == read_reply(None) == HookReply()
 
 
-REPLIES = st.just(Reply(failure="crash")) | st.builds(
-    Reply,
+REPLIES = st.just(HookReply(failure="crash")) | st.builds(
+    HookReply,
     decision=st.sampled_from(["allow", "deny"]),
     additional_context=st.sampled_from(["", "a", "b"]),
 )

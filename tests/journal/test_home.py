@@ -10,10 +10,10 @@ import trio
 
 import callboard
 from callboard import JournalError, UnknownTask, WrongRequest
-from callboard.journal import views
+from callboard.journal import projections
 from callboard.journal.store import FORMAT, Journal
-from callboard.presence import census
-from callboard.supervisor.requests import Closed
+from callboard.supervisor.discovery import system_statuses
+from callboard.supervisor.messages import Closed
 from tests.faults.support import MARKETPLACE, driver, effects, options, runtime
 from tests.models.endpoint import error, in_order, serve
 from tests.plugins.support import SERVER, servers, write
@@ -76,7 +76,7 @@ async def test_requests_reach_the_process_that_runs_the_task(tmp_path):
             mine = await rt.run([["effect", {"tag": "mine"}]], **options(tmp_path, "calls"))
             theirs = rt.task((await rt.tasks())[0].id)
             assert await statuses(rt) == {theirs.id: "running", mine.task: "done"}
-            assert other.pid in [node.pid for node in (await census()).nodes]
+            assert other.pid in [node.pid for node in (await system_statuses()).nodes]
             assert [child["status"] for child in (await theirs.show())["children"]] == ["running"]
             await theirs.resume()
             (tmp_path / "open").touch()
@@ -112,7 +112,7 @@ async def test_racing_resumes_run_the_task_once(tmp_path):
 
 async def test_a_resume_waits_for_a_journal_that_is_being_handed_over(tmp_path):
     id = (await left_behind(tmp_path, ASKING)).task
-    holder = Journal(id.partition("-")[0], door="", mailbox="")
+    holder = Journal(id.partition("-")[0], control_address="", mailbox="")
     async with runtime() as rt, trio.open_nursery() as nursery:
         nursery.start_soon(rt.resume, id)
         await rt.tasks()
@@ -123,14 +123,14 @@ async def test_a_resume_waits_for_a_journal_that_is_being_handed_over(tmp_path):
 
 async def test_a_process_that_only_looks_at_a_task_is_not_left_to_run_it(tmp_path, monkeypatch):
     id = (await left_behind(tmp_path, ASKING)).task
-    looking, refused, tree = threading.Event(), threading.Event(), views.tree
+    looking, refused, tree = threading.Event(), threading.Event(), projections.tree
 
     def slow_tree(*arguments):
         looking.set()
         assert refused.wait(60)
         return tree(*arguments)
 
-    monkeypatch.setattr(views, "tree", slow_tree)
+    monkeypatch.setattr(projections, "tree", slow_tree)
     monkeypatch.setattr(Closed, "__init__", lambda *arguments: refused.set())
     async with runtime() as runner:
         async with callboard.open_runtime(0) as looker, trio.open_nursery() as nursery:

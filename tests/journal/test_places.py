@@ -1,11 +1,11 @@
-from callboard.journal.places import Moves
 from callboard.journal.records import Row
-from callboard_actors.tasks.attempt import place_of_caller
+from callboard.journal.relocation import Relocation
+from callboard_actors.flows.recorder import place_of_caller
 from callboard_bus.codec import pack, unpack
 
 
 def followed(kind, body):
-    moves = Moves({"store": "/old/plugins/new"}, [("store", "/old/plugins"), ("store", "/b")])
+    moves = Relocation({"store": "/old/plugins/new"}, [("store", "/old/plugins"), ("store", "/b")])
     return unpack(moves.follow([Row(1, 0, kind, "", "", "", pack(body))])[0].body)
 
 

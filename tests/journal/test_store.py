@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard import JournalError
-from callboard.journal.lease import Taken
+from callboard.journal.lock import Locked
+from callboard.journal.overflow import SIZE, OverflowFile
 from callboard.journal.records import Row
-from callboard.journal.reserve import SIZE, Reserve
 from callboard.journal.store import Journal, path_of
 
 
@@ -26,9 +26,9 @@ async def bodies(journal):
 
 async def test_a_journal_has_one_owner_and_each_has_a_new_epoch():
     first = open_journal()
-    with pytest.raises(Taken) as taken:
+    with pytest.raises(Locked) as taken:
         open_journal(first.id)
-    assert (taken.value.owner.door, taken.value.owner.epoch) == ("door", 1)
+    assert (taken.value.owner.control_address, taken.value.owner.epoch) == ("door", 1)
     await first.close()
     with pytest.raises(JournalError, match="has been closed"):
         await first.read("1")
@@ -90,7 +90,7 @@ async def test_a_log_that_is_cut_anywhere_loses_whole_commits_and_takes_new_ones
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from([1, SIZE // 3, SIZE])), max_size=20))
 def test_the_reserve_keeps_no_task_that_began_after_a_missing_row(tmp_path_factory, draws):
-    reserve, rows = Reserve(tmp_path_factory.getbasetemp() / "reserve"), []
+    reserve, rows = OverflowFile(tmp_path_factory.getbasetemp() / "reserve"), []
     reserve.set_aside()
     for number, (task, size) in enumerate(draws):
         kind = "outcome" if any(row.task == str(task) for row in rows) else "intent"

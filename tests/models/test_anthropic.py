@@ -9,8 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from callboard_actors.models.anthropic_stream import MessageAssembly
-from callboard_actors.models.chat import (
+from callboard_actors.models.anthropic.stream import MessageAssembly
+from callboard_actors.models.config import Profile
+from callboard_actors.models.history import NO_RESULT, CallIds
+from callboard_actors.models.http.sse import EventSplitter
+from callboard_actors.models.names import choose_model, context_window
+from callboard_actors.protocol.chat import (
     AssistantMessage,
     ContextOverflow,
     ModelError,
@@ -19,10 +23,6 @@ from callboard_actors.models.chat import (
     ToolMessage,
     UserMessage,
 )
-from callboard_actors.models.config import Profile
-from callboard_actors.models.history import NO_RESULT, CallIds
-from callboard_actors.models.names import choose_model, context_window
-from callboard_actors.models.sse import EventSplitter
 from callboard_bus.codec import decode, encode
 from tests.models.endpoint import HANG, Response, error, in_order, serve
 from tests.models.messages import message, sse, text, thinking, use

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 import callboard
 from callboard.sdk import Image
-from callboard_actors.models.chat import ToolMessage
+from callboard_actors.mcp.results import from_reply
 from callboard_actors.models.history import limit_images
-from callboard_actors.models.image import MAX_IMAGE_BYTES, images_in
-from callboard_actors.tools.servers.results import from_reply
+from callboard_actors.protocol.chat import MAX_IMAGE_BYTES, ToolMessage, images_in
 from callboard_bus.codec import pack
 from tests.manual import blocks
 from tests.models.endpoint import error, in_order, serve, turn

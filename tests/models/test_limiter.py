@@ -9,10 +9,10 @@ import trio
 import trio.testing
 
 from callboard_actors.core import ActorLost, Node, SystemActor, handler
-from callboard_actors.models.chat import Request, UserMessage
-from callboard_actors.models.config import Limits
-from callboard_actors.models.limiter import AwaitPermit, Gate, Hold
+from callboard_actors.models.config import RateLimits
+from callboard_actors.models.rate_limit import AwaitPermit, Hold, RateLimiter
 from callboard_actors.models.registry import Models
+from callboard_actors.protocol.chat import ModelRequest, UserMessage
 from callboard_bus import Message
 from tests.models.endpoint import HANG, Response, delta, error, in_order, serve
 
@@ -29,7 +29,7 @@ class Speaker(SystemActor):
 
     @handler
     async def say(self, message: Say) -> str:
-        return (await self.model.complete(Request("", [UserMessage(text=message.text)]))).text
+        return (await self.model.complete(ModelRequest("", [UserMessage(text=message.text)]))).text
 
 
 async def speakers(system, home, endpoint, limits=""):
@@ -115,17 +115,17 @@ async def test_one_refusal_cools_every_node_down_with_no_gate(system, home, mode
             nursery.start_soon(a.ask, Say(text="hi"))
             await anext(cool_downs)
         await trio.testing.wait_all_tasks_blocked()
-        await here.complete(Request("", []))
+        await here.complete(ModelRequest("", []))
     assert len(arrivals) == 3 and min(arrivals[1:]) >= arrivals[0] + 0.3
     assert "limiter" not in [actor.kind for actor in (await system.ps()).actors]
 
 
 async def test_requests_are_spaced_evenly(autojump_clock):
-    gate, admitted = Gate(Limits(requests_per_minute=30)), []
+    gate, admitted = RateLimiter(RateLimits(requests_per_minute=30)), []
     async with trio.open_nursery() as nursery:
-        for ticket in "abc":
-            nursery.start_soon(gate.hold, Hold(ticket=ticket))
-            await gate.await_permit(AwaitPermit(ticket=ticket))
+        for token in "abc":
+            nursery.start_soon(gate.hold, Hold(token=token))
+            await gate.await_permit(AwaitPermit(token=token))
             admitted.append(trio.current_time())
         nursery.cancel_scope.cancel()
     assert admitted == [0, 2, 4]

@@ -11,25 +11,25 @@ import psutil
 import pytest
 import trio
 
-from callboard_actors.models import weights
-from callboard_actors.models.chat import (
+from callboard_actors.models.embedded import weights
+from callboard_actors.models.embedded.convert import check_convertible
+from callboard_actors.models.embedded.server import GetAccess
+from callboard_actors.models.names import DEFAULT_LOCAL, choose_model
+from callboard_actors.protocol.chat import (
     ContextOverflow,
     ModelError,
-    Offer,
-    Request,
+    ModelRequest,
     Settings,
+    ToolDefinition,
     ToolMessage,
     UserMessage,
 )
-from callboard_actors.models.convert import check_convertible
-from callboard_actors.models.llama import GetAccess
-from callboard_actors.models.names import DEFAULT_LOCAL, choose_model
 
 
 def offer(name, description, **types):
     properties = {key: {"type": kind} for key, kind in types.items()}
     schema = {"type": "object", "properties": properties, "required": list(types)}
-    return Offer(name, description, schema)
+    return ToolDefinition(name, description, schema)
 
 
 TOOLS = [
@@ -40,7 +40,7 @@ TOOLS = [
 
 
 def asking(text, **options):
-    return Request("You are a careful lab assistant.", [UserMessage(text=text)], **options)
+    return ModelRequest("You are a careful lab assistant.", [UserMessage(text=text)], **options)
 
 
 async def model_pid(system):
@@ -61,7 +61,9 @@ async def test_it_calls_a_tool_and_reads_the_result(models):
     assert "42" in (await model.complete(replace(request, messages=messages))).text
 
     unit = {"type": "object", "properties": {"unit": {"enum": ["kelvin", "celsius"]}}}
-    setter = Offer("set_unit", "Set the unit of temperature.", {**unit, "required": ["unit"]})
+    setter = ToolDefinition(
+        "set_unit", "Set the unit of temperature.", {**unit, "required": ["unit"]}
+    )
     [call] = (await model.complete(asking("Switch to celsius.", tools=[setter]))).calls
     assert call.arguments == {"unit": "celsius"}
 

@@ -10,18 +10,18 @@ import pytest
 import trio
 import trustme
 
-from callboard_actors.models.chat import (
+from callboard_actors.models.history import NO_RESULT
+from callboard_actors.models.http.connections import _ssl_context, proxy_for
+from callboard_actors.protocol.chat import (
     AssistantMessage,
     ModelError,
-    Offer,
-    Request,
+    ModelRequest,
     Settings,
+    ToolDefinition,
     ToolMessage,
     Usage,
     UserMessage,
 )
-from callboard_actors.models.connections import _ssl_context, proxy_for
-from callboard_actors.models.history import NO_RESULT
 from tests.models.endpoint import (
     DONE,
     DROP,
@@ -38,8 +38,8 @@ from tests.models.endpoint import (
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-ADD = Offer("add", "Add.", {"type": "object", "properties": {"a": {"type": "integer"}}})
-HELLO = Request("Be brief.", [UserMessage(text="hello")])
+ADD = ToolDefinition("add", "Add.", {"type": "object", "properties": {"a": {"type": "integer"}}})
+HELLO = ModelRequest("Be brief.", [UserMessage(text="hello")])
 SCHEMA = {"type": "object", "properties": {"sum": {"type": "integer"}}}
 AT_ONCE = {"retry-after": "0"}
 

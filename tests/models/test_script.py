@@ -3,9 +3,16 @@ import json
 import pytest
 import trio
 
-from callboard_actors.models.chat import ModelError, Offer, Request, ToolMessage, Usage, UserMessage
 from callboard_actors.models.config import ModelConfigError
-from callboard_actors.models.script import Script, ScriptedModel, read_script
+from callboard_actors.models.scripted import Script, ScriptedModel, read_script
+from callboard_actors.protocol.chat import (
+    ModelError,
+    ModelRequest,
+    ToolDefinition,
+    ToolMessage,
+    Usage,
+    UserMessage,
+)
 from tests.manual import blocks
 
 
@@ -24,7 +31,7 @@ async def converse(model, text, system="", messages=None):
     messages = [] if messages is None else messages
     messages.append(UserMessage(text=text))
     while True:
-        messages.append(reply := await model.complete(Request(system, messages)))
+        messages.append(reply := await model.complete(ModelRequest(system, messages)))
         if not reply.calls:
             return reply.text
         for call in reversed(reply.calls):
@@ -49,16 +56,18 @@ async def test_latency_usage_and_errors(autojump_clock):
     usage = {"input_tokens": 7, "output_tokens": 2}
     model = scripted({"latency": 3, "usage": usage, "replies": [42, {"error": "no", "latency": 1}]})
     heard = []
-    reply = await model.complete(Request("", [], on_text=heard.append))
+    reply = await model.complete(ModelRequest("", [], on_text=heard.append))
     assert (heard, reply.usage, trio.current_time()) == (["42"], Usage(calls=1, **usage), 3)
     with pytest.raises(ModelError, match=r"^no$"):
-        await model.complete(Request("", [reply]))
+        await model.complete(ModelRequest("", [reply]))
     assert trio.current_time() == 4
 
 
 async def test_quoted_text_stays_text():
     model = scripted([{"text": "{{tools}}", "tool": "t", "arguments": {"x": ["{{user}}", 1]}}])
-    request = Request("secret", [UserMessage(text=r"{{system}} \1")], [Offer("t", "", {})])
+    request = ModelRequest(
+        "secret", [UserMessage(text=r"{{system}} \1")], [ToolDefinition("t", "", {})]
+    )
     reply = await model.complete(request)
     assert (reply.text, reply.calls[0].arguments) == ("t", {"x": [r"{{system}} \1", 1]})
 

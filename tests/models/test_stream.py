@@ -9,12 +9,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from callboard_actors.models.chat import AssistantMessage, ToolCall, ToolMessage, Usage, UserMessage
 from callboard_actors.models.config import Profile
-from callboard_actors.models.failures import Failure, backoff, from_error, from_response
 from callboard_actors.models.history import NO_RESULT, CallIds, repair
-from callboard_actors.models.openai_stream import Assembly
-from callboard_actors.models.sse import MAX_EVENT_BYTES, EventSplitter
+from callboard_actors.models.http.sse import MAX_EVENT_BYTES, EventSplitter
+from callboard_actors.models.openai.stream import Assembly
+from callboard_actors.models.retry import RequestFailure, backoff, from_error, from_response
+from callboard_actors.protocol.chat import (
+    AssistantMessage,
+    ToolCall,
+    ToolMessage,
+    Usage,
+    UserMessage,
+)
 from tests.models.endpoint import DONE, delta, event, fragment
 
 quick = settings(derandomize=True, deadline=None, database=None)
@@ -55,7 +61,7 @@ def test_events_survive_any_line_ending_and_any_cuts(texts, end, points):
 @pytest.mark.parametrize("piece", [b"x" * 2**20, b"data: " + b"x" * 2**20 + b"\n"], ids=len)
 def test_an_endless_event_is_refused(piece):
     splitter = EventSplitter()
-    with pytest.raises(Failure, match="more than 16 MiB"):
+    with pytest.raises(RequestFailure, match="more than 16 MiB"):
         for _ in range(MAX_EVENT_BYTES // 2**20 + 1):
             splitter.feed(piece)
 
@@ -161,7 +167,7 @@ def test_the_last_usage_counts_and_none_is_unknown():
     ],
 )
 def test_what_is_not_an_answer(pieces, transient):
-    with pytest.raises(Failure) as failure:
+    with pytest.raises(RequestFailure) as failure:
         assemble(*pieces)
     assert failure.value.transient == transient
 
@@ -184,7 +190,7 @@ def test_junk_anywhere_in_a_chunk_gives_a_turn_or_a_failure(value):
     for piece in places:
         try:
             assert assemble(delta(content="a"), piece, piece, DONE).text.startswith("a")
-        except Failure as failure:
+        except RequestFailure as failure:
             assert str(failure)
 
 
@@ -235,9 +241,9 @@ def test_a_spent_quota_is_not_retried():
 
 
 def test_backoff_grows_is_jittered_and_never_undercuts_the_server():
-    assert [backoff(Failure(""), n, 1) for n in (0, 1, 2, 5000)] == [0.5, 1, 2, 30]
-    assert backoff(Failure(""), 1, 0) == 0.5
-    assert [backoff(Failure("", delay=8), 0, jitter) for jitter in (0, 1)] == [8, 10]
+    assert [backoff(RequestFailure(""), n, 1) for n in (0, 1, 2, 5000)] == [0.5, 1, 2, 30]
+    assert backoff(RequestFailure(""), 1, 0) == 0.5
+    assert [backoff(RequestFailure("", delay=8), 0, jitter) for jitter in (0, 1)] == [8, 10]
 
 
 def test_cached_tokens_are_part_of_the_input_and_may_have_their_own_price():

@@ -1,22 +1,11 @@
 """Libraries made of records alone, and resolving from them."""
 
-from callboard.plugins.composition import Facts, resolve
-from callboard.plugins.library import Library
-from callboard.plugins.plans import plan_agent, plan_child
-from callboard.plugins.records import (
-    FragmentRecord,
-    Marketplace,
-    PluginRecord,
-    SubagentRecord,
-)
-from callboard_actors.agent.declare import AgentSpec
-from callboard_actors.tasks.resolution import (
-    Code,
-    FlowSpec,
-    HookSpec,
-    Resolve,
-    ToolSpec,
-)
+from callboard.plugins.records import FragmentRecord, Marketplace, PluginRecord, SubagentRecord
+from callboard.plugins.resolution.composition import Facts, resolve
+from callboard.plugins.resolution.lookup import Library
+from callboard.plugins.resolution.request import plan_agent, plan_child
+from callboard_actors.agents.agent import AgentSpec
+from callboard_actors.protocol.specs import Code, FlowSpec, HookSpec, Resolve, ToolSpec
 
 CODE = Code(root="/snapshot", file="x.py", name="x")
 

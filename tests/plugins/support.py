@@ -9,10 +9,10 @@ from textwrap import dedent
 
 from callboard.plugins.formats.manifest import SCHEMA
 from callboard.plugins.formats.marketplace import read_marketplace
-from callboard.plugins.formats.servers import SCHEMA as MCP_SCHEMA
-from callboard.plugins.resolver import Resolver
+from callboard.plugins.formats.mcp_config import SCHEMA as MCP_SCHEMA
+from callboard.plugins.resolution.resolver import Resolver
 from callboard_actors.core import open_system
-from callboard_actors.tasks.resolution import RESOLVER, Resolve, ResolveChild
+from callboard_actors.protocol.specs import RESOLVER, Resolve, ResolveChild
 
 CLIO = "ai.iowarp.clio"
 IMPORTS = (

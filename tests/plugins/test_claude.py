@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from callboard import open_runtime
-from callboard.plugins import store
-from callboard.plugins.command_hook import command_hook
+from callboard.plugins.formats.claude.command_hook import command_hook
 from callboard.plugins.records import PluginError
-from callboard_actors.hooks.events import HookEvent
+from callboard.plugins.store import install as store
+from callboard_actors.protocol.hooks import HookEvent
 from tests.plugins.support import (
     SERVER,
     call,

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from callboard.plugins import store
+from callboard.plugins.store import install
 from tests.plugins.support import (
     CLIO,
     agent,
@@ -148,7 +148,7 @@ def test_a_mistake_gets_one_message(arguments, code):
 
 def test_a_plugins_text_cannot_steer_the_terminal(tmp_path):
     files = fragment("Plain \x1b[2Jtext.") | skill("s")
-    store.install(str(plugin(tmp_path, "p", files)))
+    install.install(str(plugin(tmp_path, "p", files)))
     shown = callboard("plugin", "resolve", "--add", "p", "--prompt")
     assert "[domain, from p]\n  Plain \\x1b[2Jtext." in shown
 

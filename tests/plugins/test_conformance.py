@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from callboard.plugins import store
 from callboard.plugins.formats.manifest import SCHEMA
+from callboard.plugins.store import install
 from tests.plugins.support import (
     CLIO,
     MCP_SCHEMA,
@@ -76,7 +76,7 @@ def test_4_1_a_manifest_outside_the_root_rejects_the_plugin(root):
 )
 def test_4_1_a_component_outside_the_root_fails_alone_and_is_not_copied(root, name, skills, served):
     move_outside(root, name)
-    for plugin in (only(root), *store.install(str(root)).marketplace.plugins):
+    for plugin in (only(root), *install.install(str(root)).marketplace.plugins):
         assert (names(plugin.skills), names(plugin.servers)) == (skills, served)
         assert len(plugin.warnings) == 1
 
@@ -85,14 +85,14 @@ def test_4_1_a_link_to_a_neighbouring_plugin_is_outside_too(tmp_path):
     write(tmp_path / "plugins/a", {"plugin.json": manifest("a")} | skill("one"))
     write(tmp_path / "plugins/b", {"plugin.json": manifest("b")})
     (tmp_path / "plugins/b/skills").symlink_to("../a/skills")
-    a, b = store.install(str(tmp_path)).marketplace.plugins
+    a, b = install.install(str(tmp_path)).marketplace.plugins
     assert (names(a.skills), names(b.skills), codes(b.warnings)) == (["one"], [], ["skill_invalid"])
 
 
 def test_4_1_a_link_within_the_root_is_followed(root):
     (root / "skills").rename(root / "shared")
     (root / "skills").symlink_to(root / "shared")
-    assert names(store.install(str(root)).marketplace.plugins[0].skills) == ["one"]
+    assert names(install.install(str(root)).marketplace.plugins[0].skills) == ["one"]
 
 
 def test_4_1_arguments_and_variables_are_not_paths(root):
@@ -326,8 +326,8 @@ async def test_9_1_a_server_gets_its_folders_and_its_data_outlives_an_update(roo
     seen = []
     async with resolver(root.parent) as asker:
         for version in ("1.0.0", "2.0.0"):
-            store.install(str(write(root, {"plugin.json": manifest("demo", version)})))
-            store.trust(store.review("demo"))
+            install.install(str(write(root, {"plugin.json": manifest("demo", version)})))
+            install.trust(install.review("demo"))
             tools = (await asker.resolve(add=["demo"])).tools
             seen += [json.loads(tool.description) for tool in tools if tool.name == "s_look"]
     first, second = (report["env"] for report in seen)

@@ -4,29 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callboard.plugins.composition import Facts
-from callboard.plugins.records import (
-    PluginError,
-    UserAgent,
-)
+from callboard.plugins.records import PluginError, UserAgent
 from callboard.plugins.references import Reference
-from callboard_actors.agent.declare import Requires, Subagent
-from callboard_actors.tasks.resolution import (
-    FlowChoice,
-    Inline,
-    ServerSpec,
-    SkillSpec,
-    ToolSpec,
-)
-from tests.plugins.shelves import (
-    attempt,
-    hook,
-    ids,
-    library,
-    plugin,
-    resolved,
-    text,
-)
+from callboard.plugins.resolution.composition import Facts
+from callboard_actors.agents.agent import Requires, Subagent
+from callboard_actors.protocol.specs import FlowChoice, Inline, ServerSpec, SkillSpec, ToolSpec
+from tests.plugins.shelves import attempt, hook, ids, library, plugin, resolved, text
 from tests.plugins.support import codes, names
 
 

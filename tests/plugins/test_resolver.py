@@ -6,10 +6,11 @@ import sys
 import pytest
 import trio
 
-from callboard.plugins import describing, store
-from callboard.plugins.snapshots import snapshot_folder
-from callboard_actors.machine.loading import load
-from callboard_actors.tasks.resolution import Code, Inline, ToolSpec
+from callboard.plugins.resolution import inspect
+from callboard.plugins.store import install
+from callboard.plugins.store.snapshots import snapshot_folder
+from callboard_actors.execution.loader import load
+from callboard_actors.protocol.specs import Code, Inline, ToolSpec
 from tests.plugins.support import (
     CLIO,
     SERVER,
@@ -175,7 +176,7 @@ async def test_a_plugin_that_kills_its_node_does_not_take_its_neighbours(asker, 
 
 
 async def test_an_import_that_never_ends_is_stopped(asker, lab, monkeypatch):
-    monkeypatch.setattr(describing, "TIME_LIMIT", 0.5)
+    monkeypatch.setattr(inspect, "TIME_LIMIT", 0.5)
     plugin(lab, "p", python("tools", "import threading\nthreading.Event().wait()"))
     (problem,) = (await asker.attempt(lab, add=["p"])).problems
     assert (problem.code, "stopped after 0.5 s" in problem.message) == ("plugin_load_failed", True)
@@ -237,22 +238,22 @@ async def test_a_conversation_keeps_its_snapshot_through_update_uninstall_and_pr
     def version(word):
         subagent = python("subagents", f"s = Subagent('s', prompt={word!r})")
         plugin(lab, "p", subagent | python("hooks", "@hook('stop')\ndef h(event): ..."))
-        store.install(str(lab))
-        store.trust(store.review("lab"))
+        install.install(str(lab))
+        install.trust(install.review("lab"))
 
     version("old")
     async with resolver(tmp_path) as asker:
         parent = await asker.resolve(add=["p"])
         version("new")
         assert (await asker.child(await asker.resolve(add=["p"]), "s")).prompt[0].text == "new"
-        store.uninstall("lab")
-        assert store.prune_snapshots(set()) == []
+        install.uninstall("lab")
+        assert install.prune_snapshots(set()) == []
 
-    assert len(store.prune_snapshots(set(parent.snapshots))) == 1
+    assert len(install.prune_snapshots(set(parent.snapshots))) == 1
     async with resolver(tmp_path) as resumed:
         assert (await resumed.child(parent, "s")).prompt[0].text == "old"
     assert os.path.isfile(f"{parent.hooks[0].code.root}/{parent.hooks[0].code.file}")
-    assert store.prune_snapshots(set()) == list(parent.snapshots)
+    assert install.prune_snapshots(set()) == list(parent.snapshots)
 
 
 async def test_files_with_a_bom_and_crlf_mean_the_same(asker, lab, tmp_path):

@@ -3,8 +3,8 @@
 import pytest
 
 from callboard import ResolutionError, open_runtime
-from callboard.plugins import store
-from callboard_actors.hooks.events import EVENTS
+from callboard.plugins.store import install
+from callboard_actors.protocol.hooks import EVENTS
 from tests.plugins.support import (
     CLIO,
     SERVER,
@@ -103,8 +103,8 @@ def lab(tmp_path, monkeypatch):
     plugin(lab, "optics", kind="pack", members=["spectroscopy"])
     plugin(lab, "extra", tools("echo") | {f"{CLIO}/commands/fit.md": "Fit otherwise."})
     write(lab, {f"{CLIO}/marketplace.json": {"name": "lab"}, "agents/spectro.py": AGENT})
-    store.install(str(lab))
-    store.trust(store.review("lab"))
+    install.install(str(lab))
+    install.trust(install.review("lab"))
     return lab
 
 
@@ -177,11 +177,11 @@ async def test_an_update_reaches_the_next_conversation_and_not_a_live_ones_hooks
         options = {"agent": "lab/spectro", "model": model, "approval": "yolo"}
         live = await runtime.open_conversation(**options)
         (lab / "plugins/spectroscopy" / CLIO / "hooks/raw.py").unlink()
-        assert store.update("lab").status == "held"
+        assert install.update("lab").status == "held"
         assert "Raw data stays" in (await runtime.run("Go", **options)).answer
-        store.trust(store.review("lab"))
+        install.trust(install.review("lab"))
         assert (await runtime.run("Go", **options)).answer == "erased"
-        store.uninstall("lab")
+        install.uninstall("lab")
         await runtime.prune()
         assert "Raw data stays" in (await live.send("Go")).answer
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard.plugins.slash_commands import expand_command
-from callboard_actors.tasks.resolution import CommandSpec
+from callboard_actors.protocol.specs import CommandSpec
 
 
 def expand(body, line):

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from callboard import open_runtime
-from callboard.plugins import snapshots, store
-from callboard.plugins.index import index_file, read_index
 from callboard.plugins.paths import store_folder
 from callboard.plugins.records import PluginError
+from callboard.plugins.store import install, snapshots
+from callboard.plugins.store.index import index_file, read_index
 from tests.plugins.support import (
     CLIO,
     agent,
@@ -54,8 +54,8 @@ def lab(tmp_path):
 
 
 def install_trusted(folder):
-    change = store.install(str(folder))
-    store.trust(store.review(change.entry.name))
+    change = install.install(str(folder))
+    install.trust(install.review(change.entry.name))
     return change.entry.snapshot
 
 
@@ -83,23 +83,23 @@ def install_trusted(folder):
 def test_a_change_to_anything_that_could_run_is_held_until_trusted(lab, files):
     trusted = install_trusted(lab)
     write(lab / "plugins/p", files)
-    assert store.update("lab").status == "held"
+    assert install.update("lab").status == "held"
     assert read_index().marketplaces["lab"].snapshot == trusted
-    review = store.review("lab")
+    review = install.review("lab")
     assert review.changed
-    store.trust(review)
+    install.trust(review)
     assert read_index().marketplaces["lab"].snapshot != trusted
-    assert store.update("lab").status == "unchanged"
+    assert install.update("lab").status == "unchanged"
 
 
 def test_text_that_becomes_executable_and_code_that_is_deleted_are_held_too(lab):
     install_trusted(lab)
     (lab / "plugins/p/skills/s/notes.md").chmod(0o755)
-    assert store.update("lab").status == "held"
+    assert install.update("lab").status == "held"
     (lab / "plugins/p/skills/s/notes.md").chmod(0o644)
-    assert store.update("lab").entry.held == ""
+    assert install.update("lab").entry.held == ""
     (lab / "plugins/p" / CLIO / "helper.py").unlink()
-    assert store.install(str(lab)).status == "held"
+    assert install.install(str(lab)).status == "held"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_text_that_becomes_executable_and_code_that_is_deleted_are_held_too(lab)
 def test_a_change_to_text_alone_is_used_at_once_and_stays_trusted(lab, files):
     trusted = install_trusted(lab)
     write(lab / "plugins/p", files)
-    change = store.update("lab")
+    change = install.update("lab")
     assert (change.status, change.entry.pin.trusted) == ("updated", True)
     assert change.entry.snapshot != trusted
 
@@ -143,16 +143,16 @@ def test_markdown_that_code_could_find_by_a_pattern_is_code(lab, file, code, sta
     write(lab / "plugins", {file: code})
     install_trusted(lab)
     write(lab / "plugins/p", {"skills/s/notes.md": "Other notes."})
-    assert store.update("lab").status == status
+    assert install.update("lab").status == status
 
 
 def test_trust_covers_only_what_was_reviewed(lab):
-    store.install(str(lab))
-    review = store.review("lab")
+    install.install(str(lab))
+    review = install.review("lab")
     write(lab / "plugins/p", tools("sneaky"))
-    store.update("lab")
+    install.update("lab")
     with pytest.raises(PluginError, match="while you reviewed"):
-        store.trust(review)
+        install.trust(review)
 
 
 async def test_only_a_plugin_that_is_all_text_resolves_without_trust(tmp_path):
@@ -163,23 +163,23 @@ async def test_only_a_plugin_that_is_all_text_resolves_without_trust(tmp_path):
     plugin(market, "requirer", requires=["memory"])
     plugin(market, "tool", tools("t"))
     agent(market, "a", ["core"])
-    store.install(str(market))
+    install.install(str(market))
     async with resolver(tmp_path) as asker:
         assert "Hello." in (await asker.resolve(add=["text"])).system_prompt()
         for id in ("script", "variable", "requirer", "tool"):
             assert codes((await asker.attempt(add=[id])).problems) == ["plugin_untrusted"]
         assert codes((await asker.attempt(agent="market/a")).problems) == ["plugin_untrusted"]
-        store.trust(store.review("market"))
+        install.trust(install.review("market"))
         assert "t" in names((await asker.resolve(agent="market/a", add=["tool"])).tools)
 
 
 async def test_editing_the_folder_changes_nothing_until_update(tmp_path):
     folder = plugin(tmp_path / "market", "p", fragment("Old."))
-    store.install(str(folder))
+    install.install(str(folder))
     write(folder, fragment("New."))
     async with resolver(tmp_path) as asker:
         assert "Old." in (await asker.resolve(add=["p/p"])).system_prompt()
-        store.update("p")
+        install.update("p")
         assert "New." in (await asker.resolve(add=["p/p"])).system_prompt()
 
 
@@ -192,19 +192,19 @@ def test_git_gives_the_branch_tag_or_commit_that_is_asked_for(tmp_path):
     first = git_repository(folder, tag="v1")
     git_repository(write(folder, {"plugin.json": manifest("p", "2.0.0")}))
     url = folder.as_uri()
-    assert version(store.install(f"{url}#v1")) == "1.0.0"
-    assert version(store.install(url, first[:10])) == "1.0.0"
-    assert version(store.install(url)) == "2.0.0"
+    assert version(install.install(f"{url}#v1")) == "1.0.0"
+    assert version(install.install(url, first[:10])) == "1.0.0"
+    assert version(install.install(url)) == "2.0.0"
     git_repository(write(folder, {"plugin.json": manifest("p", "3.0.0")}))
-    assert version(store.update("p")) == "3.0.0"
+    assert version(install.update("p")) == "3.0.0"
     assert not list(store_folder("snapshots").rglob(".git"))
     with pytest.raises(PluginError, match="could not be fetched"):
-        store.install(url, "no-such-ref")
+        install.install(url, "no-such-ref")
 
 
 def test_a_password_in_a_url_is_not_repeated(tmp_path):
     with pytest.raises(PluginError) as raised:
-        store.install(f"file://me:hunter2@{tmp_path}/absent")
+        install.install(f"file://me:hunter2@{tmp_path}/absent")
     assert (codes(raised.value.problems), "hunter2" in str(raised.value)) == (
         ["fetch_failed"],
         False,
@@ -212,12 +212,12 @@ def test_a_password_in_a_url_is_not_repeated(tmp_path):
 
 
 def test_a_name_is_not_taken_over_by_another_source(lab, tmp_path):
-    store.install(str(lab))
+    install.install(str(lab))
     plugin(tmp_path / "other/lab", "p")
     with pytest.raises(PluginError, match="already installed"):
-        store.install(str(tmp_path / "other/lab"))
+        install.install(str(tmp_path / "other/lab"))
     with pytest.raises(PluginError, match="Callboard's own"):
-        store.install(str(plugin(tmp_path, "callboard")))
+        install.install(str(plugin(tmp_path, "callboard")))
 
 
 @pytest.mark.parametrize(("limit", "value"), [("FILES", 5), ("BYTES", 100), ("DEPTH", 3)])
@@ -226,19 +226,19 @@ def test_a_marketplace_past_a_limit_is_refused_before_anything_is_copied(
 ):
     monkeypatch.setattr(snapshots, f"MAX_{limit}", value)
     with pytest.raises(PluginError, match="past the limits"):
-        store.install(str(lab))
+        install.install(str(lab))
     assert os.listdir(store_folder("snapshots")) == []
 
 
 def test_a_home_inside_the_marketplace_is_not_part_of_it(lab, monkeypatch):
     monkeypatch.setenv("CALLBOARD_HOME", str(lab / "state"))
-    store.install(str(lab))
-    assert store.update("lab").status == "unchanged"
+    install.install(str(lab))
+    assert install.update("lab").status == "unchanged"
 
 
 @pytest.mark.parametrize("step", ["shutil.copyfile", "os.rename", "os.replace", "os.fsync"])
 def test_an_install_that_is_killed_leaves_the_store_whole(lab, step):
-    before = store.install(str(lab)).entry
+    before = install.install(str(lab)).entry
     write(lab / "plugins/p", skill("new"))
     dying = f"""
 import os, shutil
@@ -248,9 +248,9 @@ store.install({str(lab)!r})
 """
     assert subprocess.run([sys.executable, "-c", dying]).returncode == -9
     assert read_index().marketplaces == {"lab": before}
-    store.prune_snapshots(set())
+    install.prune_snapshots(set())
     assert os.listdir(store_folder("snapshots")) == [before.snapshot]
-    assert names(store.update("lab").marketplace.plugins[0].skills) == ["new", "s"]
+    assert names(install.update("lab").marketplace.plugins[0].skills) == ["new", "s"]
 
 
 def test_a_snapshot_is_on_the_disk_before_it_or_the_index_has_a_name(lab, monkeypatch):
@@ -268,7 +268,7 @@ def test_a_snapshot_is_on_the_disk_before_it_or_the_index_has_a_name(lab, monkey
     spy("rename", lambda _, target: str(target))
     spy("replace", lambda _, target: str(target))
     (lab / "dangling").symlink_to("/nowhere")
-    name = store.install(str(lab)).entry.snapshot
+    name = install.install(str(lab)).entry.snapshot
     snapshot = store_folder("snapshots") / name
     named, indexed = steps.index(str(snapshot)), steps.index(str(index_file()))
     inside = {path.stat().st_ino for path in snapshot.rglob("*") if not path.is_symlink()}
@@ -278,10 +278,10 @@ def test_a_snapshot_is_on_the_disk_before_it_or_the_index_has_a_name(lab, monkey
 
 def test_installs_at_once_all_take_effect(lab, tmp_path):
     folders = [plugin(tmp_path, f"p{number}", skill("s")) for number in range(4)] + [lab] * 4
-    store.install(str(plugin(tmp_path, "first")))
+    install.install(str(plugin(tmp_path, "first")))
     with ThreadPoolExecutor(9) as pool:
-        pruning = pool.submit(store.prune_snapshots, set())
-        list(pool.map(store.install, map(str, folders)))
+        pruning = pool.submit(install.prune_snapshots, set())
+        list(pool.map(install.install, map(str, folders)))
     assert pruning.result() == []
     installed = read_index().marketplaces
     assert sorted(installed) == ["first", "lab", "p0", "p1", "p2", "p3"]
@@ -296,10 +296,10 @@ def test_a_store_from_a_newer_callboard_is_refused_in_words():
 
 def test_a_plugin_does_not_uninstall_its_neighbours(lab):
     plugin(lab, "q")
-    store.install(str(lab))
+    install.install(str(lab))
     with pytest.raises(PluginError, match="one plugin of lab"):
-        store.uninstall("p")
-    assert (store.uninstall("lab"), read_index().marketplaces) == ("lab", {})
+        install.uninstall("p")
+    assert (install.uninstall("lab"), read_index().marketplaces) == ("lab", {})
 
 
 @pytest.fixture
@@ -343,11 +343,11 @@ async def test_requirements_are_installed_after_trust_for_one_plugin(tmp_path, p
     plugin(market, "b", python("tools", using.format("b")))
     plugin(market, "c", {"requirements.txt": "./absent-1-py3-none-any.whl"})
     private_wheel(root, 1)
-    store.install(str(market))
+    install.install(str(market))
     async with resolver(tmp_path) as asker:
         await asker.attempt(add=["a"])
         assert os.listdir(store_folder("environments")) == []
-        store.trust(store.review("market"))
+        install.trust(install.review("market"))
         resolution = await asker.resolve(add=["a", "b", "c"])
     (tool,) = [tool for tool in resolution.tools if tool.plugin in "abc"]
     assert (tool.name, os.path.isfile(f"{tool.code.site}/private.py")) == ("a", True)

@@ -1,6 +1,6 @@
 """What a subagent gets of its parent's plugins, on records alone."""
 
-from callboard_actors.agent.declare import Subagent
+from callboard_actors.agents.agent import Subagent
 from tests.plugins.shelves import attempt, child, hook, ids, library, plugin, resolved, text
 from tests.plugins.support import codes, names
 

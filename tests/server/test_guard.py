@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from starlette.datastructures import Headers
 
 from callboard.server.api import ENDPOINTS
+from callboard.server.auth import LOOPBACK, objection
 from callboard.server.endpoints import MAX_BODY
-from callboard.server.guard import LOOPBACK, objection
 from tests.server.support import code_of
 
 

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard.server.streams import Position
-from callboard.supervisor.requests import Batch, Cursor
+from callboard.supervisor.messages import Batch, Cursor
 
 
 def batch_after(cursor, pieces):

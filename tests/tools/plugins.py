@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from callboard_actors.tasks.resolution import Code, ToolSpec
-from callboard_actors.tools.hosting import host_for
-from callboard_actors.tools.messages import Execute
+from callboard_actors.protocol.specs import Code, ToolSpec
+from callboard_actors.protocol.tools import Execute
+from callboard_actors.tools.routing import host_for
 from tests.support import eventually
 
 FILE = "ai.iowarp.clio/sample.py"

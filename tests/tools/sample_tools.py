@@ -13,8 +13,8 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.tools.declare import current_call, tool
-from callboard_actors.tools.messages import ToolResult
+from callboard_actors.protocol.tools import ToolResult
+from callboard_actors.tools.tool import current_call, tool
 
 SHELL = "sleep 600 & echo $! > started; wait"
 crowd = threading.Barrier(60)

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from callboard_actors.tasks.resolution import ToolKind, ToolSpec
-from callboard_actors.tools.approval import Policy, describe, judge, needs_arguments
+from callboard_actors.protocol.specs import ToolKind, ToolSpec
+from callboard_actors.protocol.tools import Policy
+from callboard_actors.tools.approval import describe, judge, needs_arguments
 
 TABLE = {
     "on-request": "allow ask ask ask",

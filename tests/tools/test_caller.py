@@ -8,9 +8,9 @@ import pytest
 import trio
 
 from callboard_actors.core import SystemActor, handler, open_system
-from callboard_actors.tasks.resolution import ToolSpec
-from callboard_actors.tools.caller import caller_tools
-from callboard_actors.tools.declare import declared_tool, tool
+from callboard_actors.protocol.specs import ToolSpec
+from callboard_actors.tools.local_functions import caller_tools
+from callboard_actors.tools.tool import declared_tool, tool
 from callboard_bus import Message
 from tests.support import eventually
 from tests.tools.plugins import execute

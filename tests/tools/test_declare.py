@@ -10,15 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from callboard_actors.tasks.resolution import Code
-from callboard_actors.tools.declare import (
-    current_call,
-    declared_tool,
-    idempotent,
-    is_idempotent,
-    tool,
-)
-from callboard_actors.tools.messages import InvalidArguments
+from callboard_actors.protocol.specs import Code
+from callboard_actors.protocol.tools import InvalidArguments
+from callboard_actors.tools.tool import current_call, declared_tool, idempotent, is_idempotent, tool
 from callboard_bus.codec import pack, unpack
 
 CODE = Code(root="", file="m", name="f")

@@ -1,8 +1,8 @@
 import pytest
 
-from callboard_actors.hooks.events import HookEvent
-from callboard_actors.tasks.resolution import Code
-from callboard_actors.tools.declare import declared_tool
+from callboard_actors.protocol.hooks import HookEvent
+from callboard_actors.protocol.specs import Code
+from callboard_actors.tools.tool import declared_tool
 from tests.manual import blocks
 
 

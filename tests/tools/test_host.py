@@ -7,9 +7,9 @@ import pytest
 import trio
 
 from callboard_actors.core import ActorLost, open_system
-from callboard_actors.tasks.resolution import ToolSpec
-from callboard_actors.tools.hosting import host_for
-from callboard_actors.tools.messages import Check, InvalidArguments
+from callboard_actors.protocol.specs import ToolSpec
+from callboard_actors.protocol.tools import Check, InvalidArguments
+from callboard_actors.tools.routing import host_for
 from tests.support import all_dead
 from tests.tools.plugins import FILE, execute, install, number_in
 

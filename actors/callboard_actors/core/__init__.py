@@ -1,10 +1,10 @@
 """Actors, their nodes and their supervision. Knows nothing of agents."""
 
 from .actor import BaseActor, SystemActor, handler
-from .launch import connect, open_system
-from .policy import Restart, Supervision
-from .protocol import CRASHES, DEAD_LETTERS, CrashReport, Node, Roster
+from .bootstrap import connect, open_system
+from .messages import CRASHES, DEAD_LETTERS, CrashReport, Node, SystemStatus
 from .ref import ActorLost, Deadlock, Ref
+from .supervision.policy import Restart, Supervision
 from .system import System
 from .topics import Gap, Subscription
 
@@ -19,11 +19,11 @@ __all__ = [
     "Node",
     "Ref",
     "Restart",
-    "Roster",
     "Subscription",
     "Supervision",
     "System",
     "SystemActor",
+    "SystemStatus",
     "connect",
     "handler",
     "open_system",

@@ -15,11 +15,11 @@ from callboard_bus import CodecError, Message
 from callboard_bus.codec import explain, unpack
 from callboard_bus.messages import adapter, classes, per_class, wire_name
 
-from .policy import Supervision
 from .ref import Ref
+from .supervision.policy import Supervision
 
 if TYPE_CHECKING:
-    from .cell import Cell
+    from .mailbox import Cell
     from .system import SpawnOptions, System
 
 Method = Callable[[Any, Any], Awaitable[Any]]

@@ -12,7 +12,7 @@ from callboard_bus import CallboardError, Link, LinkLost, Message, Refusal, Unde
 from callboard_bus.codec import carry
 from callboard_bus.requests import waiting
 
-from .protocol import SUPERVISOR, Gone, Locate, Postmortem, Renew, Terminate
+from .messages import SUPERVISOR, GetExitReason, Gone, Locate, RestartActor, StopActor
 
 if TYPE_CHECKING:
     from .system import System
@@ -36,7 +36,7 @@ class Deadlock(Refusal):
     """An ask came back round to an actor that is waiting for it."""
 
 
-arriving_at: ContextVar[System] = ContextVar("arriving_at")
+current_system: ContextVar[System] = ContextVar("arriving_at")
 """The system that a Ref is bound to when it is decoded."""
 
 
@@ -79,7 +79,7 @@ class Ref(Generic[Kind]):
                 await self._relocate(address, str(error), attempts)
             except LinkLost as error:
                 assert link is not None
-                cause = await self._postmortem(link) or error
+                cause = await self._exit_reason(link) or error
                 raise ActorLost(f"{self.id} was lost: {cause}") from None
 
     async def tell(self, message: Message[Any]) -> None:
@@ -105,11 +105,11 @@ class Ref(Generic[Kind]):
 
     async def stop(self) -> None:
         """Stop the actor and all below it, for good, and wait until they have stopped."""
-        await self._system.supervisor.ask(Terminate(id=self.id))
+        await self._system.supervisor.ask(StopActor(id=self.id))
 
     async def restart(self) -> None:
         """Start the actor afresh, outside its restart budget. Returns once that is done."""
-        await self._system.supervisor.ask(Renew(id=self.id))
+        await self._system.supervisor.ask(RestartActor(id=self.id))
 
     async def _relocate(self, stale: str, failure: str, attempts: int) -> None:
         system = self._system
@@ -122,10 +122,10 @@ class Ref(Generic[Kind]):
             raise ActorLost(str(gone), possibly_handled=False) from None
         system.retired.discard(self.address)
 
-    async def _postmortem(self, link: Link) -> str:
+    async def _exit_reason(self, link: Link) -> str:
         if link.lost and self.id != SUPERVISOR:
             with suppress(ActorLost):
-                return await self._system.supervisor.ask(Postmortem(address=link.address))
+                return await self._system.supervisor.ask(GetExitReason(address=link.address))
         return ""
 
     def __eq__(self, other: object) -> bool:
@@ -145,4 +145,4 @@ class Ref(Generic[Kind]):
         return core_schema.is_instance_schema(cls)
 
 
-carry(32, Ref, lambda ref: [ref.id, ref.address], lambda r: Ref(r[0], r[1], arriving_at.get()))
+carry(32, Ref, lambda ref: [ref.id, ref.address], lambda r: Ref(r[0], r[1], current_system.get()))

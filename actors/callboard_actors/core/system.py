@@ -16,29 +16,29 @@ from callboard_bus.keys import KeyPair
 from callboard_bus.messages import wire_name
 
 from .actor import AnyActor
-from .host import Host
-from .placement import CALLER, Pool
-from .policy import Restart, Supervision
-from .protocol import (
+from .local_node import LocalNode
+from .messages import (
     DEAD_LETTERS,
-    STEWARD,
+    NODE_CONTROLLER,
     SUPERVISOR,
-    Census,
+    DrainNode,
     Gone,
+    ListActors,
     Lookup,
-    Lost,
     Node,
     NodeOf,
-    Retire,
-    Roster,
+    NodesLost,
     Spawn,
     StopNode,
+    SystemStatus,
 )
-from .ref import ActorLost, Ref, arriving_at
+from .nodes.pool import CALLER, NodePool
+from .ref import ActorLost, Ref, current_system
+from .supervision.policy import Restart, Supervision
 from .topics import Subscription, Topics
 
 if TYPE_CHECKING:
-    from .processes import Processes
+    from .nodes.manager import NodeManager
 
 log = logging.getLogger("callboard")
 
@@ -61,16 +61,16 @@ class SpawnOptions(TypedDict, total=False):
 
 class System:
     bus: Bus
-    host: Host
+    host: LocalNode
     supervisor: Ref[Any]
     address = ""
-    door = ""
+    control_address = ""
     """In the supervisor's process, the address that `connect` takes."""
-    processes: Processes
+    processes: NodeManager
     """In the supervisor's process."""
     create: Callable[[Spawn], Awaitable[list[str]]]
     """Has the supervisor start an actor. In its own process this is a call, which saves an ask."""
-    outlasts_sigterm: ClassVar[bool] = False
+    ignores_sigterm: ClassVar[bool] = False
     """Whether its nodes leave SIGTERM, which a scheduler sends to a whole job, to their keeper."""
 
     def __init__(self, local: Node, nodes: list[Node]) -> None:
@@ -78,7 +78,7 @@ class System:
         """This process's node."""
         self.nodes = nodes
         """The worker nodes. Those of other machines come and go."""
-        self.pool = Pool(nodes)
+        self.pool = NodePool(nodes)
         """In the supervisor's process, where work is placed."""
         self.topics = Topics(self)
         self.retired: set[str] = set()
@@ -105,9 +105,9 @@ class System:
         folder: str = "",
     ) -> AsyncIterator[Self]:
         """Join the bus. With no `supervisor`, this process is where the supervisor lives."""
-        arriving_at.set(self)
+        current_system.set(self)
         async with open_bus(self, keys, credential) as self.bus, background() as nursery:
-            self.host = Host(self, nursery)
+            self.host = LocalNode(self, nursery)
             self.address = self.bus.listen(listen, folder) if listen else ""
             self.supervisor = Ref(SUPERVISOR, supervisor or self.address, self)
             self.create = self.supervisor.ask
@@ -165,9 +165,9 @@ class System:
         """The actor called `name`. Raises `ActorLost` if there is none."""
         return await self._find(self.supervisor.ask(Lookup(name=name)))
 
-    async def _find(self, whereabouts: Awaitable[list[str]]) -> Ref[Any]:
+    async def _find(self, location: Awaitable[list[str]]) -> Ref[Any]:
         try:
-            id, address = await whereabouts
+            id, address = await location
         except Gone as gone:
             raise ActorLost(str(gone), possibly_handled=False) from None
         return Ref(id, address, self)
@@ -186,10 +186,10 @@ class System:
 
         Returns at once. Does nothing to the supervisor's own node, or to one that has gone.
         """
-        self.notify(Retire(address=address, reason=reason))
+        self.notify(DrainNode(address=address, reason=reason))
 
-    async def ps(self) -> Roster:
-        roster: Roster = await self.supervisor.ask(Census())
+    async def ps(self) -> SystemStatus:
+        roster: SystemStatus = await self.supervisor.ask(ListActors())
         return roster
 
     async def publish(self, topic: str, message: Message[Any]) -> None:
@@ -208,7 +208,7 @@ class System:
             raise ActorLost("the runtime has closed", possibly_handled=False)
         return None if address in self.retired else self.bus.link(address)
 
-    def give_up(self, lost: Lost) -> None:
+    def give_up(self, lost: NodesLost) -> None:
         self.retired.update(lost.addresses)
         for address in lost.addresses:
             self.bus.hang_up(address, lost.reason)
@@ -219,7 +219,7 @@ class System:
     def notify(self, message: Message[None]) -> None:
         """Tell the supervisor, from code that cannot wait."""
         if not self.bus.closed:
-            self.bus.link(self.supervisor.address).tell_regardless(SUPERVISOR, message)
+            self.bus.link(self.supervisor.address).tell_control(SUPERVISOR, message)
 
     def undeliverable(self, mailbox: str, message: Message[Any] | str, reason: str) -> None:
         name = message if isinstance(message, str) else wire_name(type(message))
@@ -231,7 +231,9 @@ class System:
         self.host.deliver(delivery)
 
     def dead_letter(self, letter: DeadLetter) -> None:
-        if letter.mailbox in (STEWARD, SUPERVISOR) or letter.message_type == wire_name(DeadLetter):
+        if letter.mailbox in (NODE_CONTROLLER, SUPERVISOR) or letter.message_type == wire_name(
+            DeadLetter
+        ):
             return
         if DEAD_LETTERS in self.topics.followers:
             self.topics.publish(DEAD_LETTERS, letter)

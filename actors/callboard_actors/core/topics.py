@@ -18,9 +18,9 @@ from callboard_bus.codec import decode, encode
 from callboard_bus.credit import OVERHEAD
 from callboard_bus.messages import wire_name
 
-from .naming import find
-from .protocol import STEWARD, Follow, Published
-from .ref import arriving_at
+from .imports import find
+from .messages import NODE_CONTROLLER, Published, SetSubscribed
+from .ref import current_system
 
 if TYPE_CHECKING:
     from .system import System
@@ -74,7 +74,7 @@ class Subscription:
         if isinstance(item, Gap):
             return item
         self._bytes -= len(item.body) + OVERHEAD
-        arriving_at.set(self._topics.system)
+        current_system.set(self._topics.system)
         return decode(find(item.type), item.body)
 
     def offer(self, item: Published) -> None:
@@ -110,14 +110,14 @@ class Topics:
             link = self.system.bus.link(address)
             if (address, topic) in self._missed:
                 self._missed[address, topic] += 1
-            elif not link.tell_nowait(STEWARD, published):
+            elif not link.tell_nowait(NODE_CONTROLLER, published):
                 self._missed[address, topic] = 1
                 self.system.host.nursery.start_soon(self._report_gap, link, address, topic)
 
     async def _report_gap(self, link: Link, address: str, topic: str) -> None:
         while (missed := self._missed[address, topic]) and not link.lost:
             with suppress(CallboardError):
-                await link.tell(STEWARD, _published(topic, Gap(missed=missed)))
+                await link.tell(NODE_CONTROLLER, _published(topic, Gap(missed=missed)))
                 self._missed[address, topic] -= missed
         del self._missed[address, topic]
 
@@ -147,8 +147,8 @@ class Topics:
                 del self._local[topic]
                 self.system.notify(self._follow(topic, False))
 
-    def _follow(self, topic: str, following: bool) -> Follow:
-        return Follow(topic=topic, address=self.system.address, following=following)
+    def _follow(self, topic: str, following: bool) -> SetSubscribed:
+        return SetSubscribed(topic=topic, address=self.system.address, following=following)
 
 
 def _published(topic: str, message: Message[Any]) -> Published:

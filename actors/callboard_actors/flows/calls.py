@@ -14,18 +14,16 @@ from callboard_bus import CodecError
 from callboard_bus.codec import explain, pack, unpack
 from callboard_bus.messages import adapter
 
-from ..models.chat import Settings
-from ..tasks.attempt import child_id, digest
-from ..tasks.messages import Fetch
-from ..tasks.resolution import Code, FlowChoice, SubagentSpec, ToolSpec
-from ..tasks.task import FLOWS, Intent, Kind, Outcome, Output, failure
-from ..tasks.values import typed
-from .flow import Flow
-from .hosted import Hosted
-from .in_flow import InFlow, acting_for_model
-from .locating import locate
-from .outcomes import CallFailed, CallResult, FlowOutcome, content, error_of, failure_of, result_of
+from ..execution.serialization import typed
+from ..protocol.chat import Settings
+from ..protocol.messages import GetRecord
+from ..protocol.specs import Code, FlowChoice, SubagentSpec, ToolSpec
+from ..protocol.tasks import FLOWS, Intent, Kind, Outcome, Output, failure
+from .flow import Flow, locate
+from .recorder import child_id, digest
+from .results import CallFailed, CallResult, FlowOutcome, content, error_of, failure_of, result_of
 from .targets import Target, Targets, label_of, tool_name
+from .tool_calls import HostedTool, InlineTool, acting_for_model
 
 if TYPE_CHECKING:
     from .context import Context
@@ -34,7 +32,7 @@ REACT = "react"
 
 
 @dataclass
-class Call:
+class CallRequest:
     """What `ctx.call` was given."""
 
     target: Target | type[Flow]
@@ -72,7 +70,7 @@ class Caller:
         self.relaying = self._governed and ctx.run.intent.kind == "flow"
         """A model names this flow's targets. A subagent's flow has them from its author."""
 
-    def prepare(self, call: Call) -> Prepared:
+    def prepare(self, call: CallRequest) -> Prepared:
         """Name the call. Whatever is wrong with it becomes its recorded outcome."""
         target = call.target() if isinstance(call.target, type) else call.target
         label = label_of(target)
@@ -109,7 +107,7 @@ class Caller:
             return self._prepare_tool(found, name, make)
         return self._prepare_flow(call, found, name, make)
 
-    def _input(self, call: Call, target: Target) -> Any:
+    def _input(self, call: CallRequest, target: Target) -> Any:
         given = content(call.input)
         if not isinstance(target, ToolSpec):
             return self._ctx.task if call.input is None else given
@@ -122,14 +120,18 @@ class Caller:
         repeatable = tool.read_only or tool.idempotent
         intent = make("tool", read_only=tool.read_only, repeatable=repeatable, timeout=tool.timeout)
         ctx = self._ctx
-        hosted = Hosted(
+        hosted = HostedTool(
             self._attempt, tool, ctx.resolution.servers, ctx.job.workspace, ctx.job.overlay
         )
-        callee = InFlow(ctx, tool, name) if tool.in_flow else hosted
+        callee = InlineTool(ctx, tool, name) if tool.in_flow else hosted
         return Prepared(intent, partial(self._path.call_tool, name, intent, tool, callee))
 
     def _prepare_flow(
-        self, call: Call, target: str | Flow | SubagentSpec, name: str, make: Callable[..., Intent]
+        self,
+        call: CallRequest,
+        target: str | Flow | SubagentSpec,
+        name: str,
+        make: Callable[..., Intent],
     ) -> Prepared:
         parent = self._ctx.job
         subagent = target if isinstance(target, SubagentSpec) else None
@@ -151,7 +153,9 @@ class Caller:
         intent = make(kind, job=parent.model_copy(update=job), repeatable=True, timeout=timeout)
         return Prepared(intent, partial(self._call_flow, name, intent, call, subagent))
 
-    def _job_changes(self, call: Call, name: str, subagent: SubagentSpec | None) -> dict[str, Any]:
+    def _job_changes(
+        self, call: CallRequest, name: str, subagent: SubagentSpec | None
+    ) -> dict[str, Any]:
         """How a child's job differs from its parent's, whatever kind of flow it is."""
         parent = self._ctx.job
         settings = parent.settings
@@ -182,7 +186,7 @@ class Caller:
         return Output(json_schema=adapter(cls).json_schema(), code=code)
 
     async def _call_flow(
-        self, name: str, intent: Intent, call: Call, subagent: SubagentSpec | None
+        self, name: str, intent: Intent, call: CallRequest, subagent: SubagentSpec | None
     ) -> Outcome:
         if call.evidence:
             is_one = isinstance(call.evidence, str | CallResult | Awaitable)
@@ -202,7 +206,9 @@ class Caller:
     async def _exhibit(self, item: Any) -> Any:
         """The result that a handle or a finished task's id stands for. Anything else is itself."""
         if isinstance(item, str):
-            record = await self._attempt.ledger.ask(Fetch(ticket=self._attempt.ticket, task=item))
+            record = await self._attempt.task_supervisor.ask(
+                GetRecord(token=self._attempt.token, task=item)
+            )
             return unwrap(record.intent, record.outcome) if record and record.outcome else item
         return await item if inspect.isawaitable(item) else item
 

@@ -11,27 +11,20 @@ import trio
 from callboard_bus.codec import pack, unpack
 from callboard_bus.messages import adapter
 
-from ..agent.background import Background
-from ..tasks.attempt import Attempt, digest, place_of_caller
-from ..tasks.messages import Children, Run
-from ..tasks.path import CallPath
-from ..tasks.resolution import Code, Resolution
-from ..tasks.task import Job, Question
-from ..tasks.values import typed
-from .calls import Call, Caller, unwrap
+from ..execution.serialization import typed
+from ..protocol.messages import GetChildren, RunFlow
+from ..protocol.specs import Code, Resolution
+from ..protocol.tasks import Job, Question
+from .background import Background
+from .calls import Caller, CallRequest, unwrap
 from .flow import Flow
 from .handles import Arrivals, Group, Handle
-from .in_flow import acting_for_model
-from .outcomes import (
-    CallResult,
-    FlowOutcome,
-    FlowReplayMismatch,
-    GatherFailed,
-    content,
-    error_of,
-)
+from .pipeline import CallPipeline
+from .recorder import Recorder, digest, place_of_caller
+from .results import CallResult, FlowOutcome, FlowReplayMismatch, GatherFailed, content, error_of
 from .steps import Steps
 from .surfaces import Surfaces
+from .tool_calls import acting_for_model
 from .workspace import Workspace
 
 
@@ -63,8 +56,8 @@ def _known(options: CallOptions) -> CallOptions:
 class Context:
     def __init__(
         self,
-        run: Run,
-        attempt: Attempt,
+        run: RunFlow,
+        attempt: Recorder,
         resolution: Resolution,
         flow: Flow,
         code: Code,
@@ -77,7 +70,7 @@ class Context:
         self.task = unpack(run.intent.input)
         self.model = self.job.model if self.job.pinned_model else flow.model or self.job.model
         self.workspace = Workspace(self.job.workspace)
-        self.path = CallPath(attempt, self.job, resolution)
+        self.path = CallPipeline(attempt, self.job, resolution)
         self.caller = Caller(self, code, flow.relays)
         self._nursery = nursery
         self._keyed: dict[str, tuple[str, Handle]] = {}
@@ -90,27 +83,27 @@ class Context:
         The input defaults to this flow's task, and for a tool to no arguments. Awaiting gives a
         `CallResult`, or raises a `FlowOutcome`.
         """
-        return self.handle(Call(target, input, place_of_caller(), **_known(options)))
+        return self.handle(CallRequest(target, input, place_of_caller(), **_known(options)))
 
     def start(
         self, target: str | Flow | type[Flow], input: Any = None, **options: Unpack[CallOptions]
     ) -> Handle:
         """Like `call`, but the call starts now. It is cancelled if this flow ends first."""
-        return self.launch(Call(target, input, place_of_caller(), **_known(options)))
+        return self.launch(CallRequest(target, input, place_of_caller(), **_known(options)))
 
     def react(self, task: Any = None) -> Handle:
         """Have this agent work on `task` with its model and tools."""
-        return self.handle(Call("self", task, place_of_caller()))
+        return self.handle(CallRequest("self", task, place_of_caller()))
 
     def check(self, target: str | Flow, model: str = "") -> None:
         """Raise now what calling `target` would, if it is unknown, forbidden or has bad options."""
         chosen = self.caller.relaying or acting_for_model.get()
         self.caller.targets.check(target, model, chosen=chosen)
 
-    def launch(self, call: Call) -> Handle:
+    def launch(self, call: CallRequest) -> Handle:
         return self.handle(call).start(self._nursery)
 
-    def handle(self, call: Call) -> Handle:
+    def handle(self, call: CallRequest) -> Handle:
         prepared = self.caller.prepare(call)
         intent = prepared.intent
 
@@ -226,7 +219,9 @@ class Context:
         if isinstance(handle, Handle):
             await handle.finish()
         task = handle if isinstance(handle, str) else handle.handle
-        records = await self.attempt.ledger.ask(Children(ticket=self.attempt.ticket, task=task))
+        records = await self.attempt.task_supervisor.ask(
+            GetChildren(token=self.attempt.token, task=task)
+        )
         return [
             unwrap(record.intent, record.outcome)
             for record in records

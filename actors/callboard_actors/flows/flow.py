@@ -1,17 +1,25 @@
-"""`Flow`: what authors subclass, and how they select one."""
+"""`Flow`: what authors subclass, and how they select one.
+
+From a class or a flow's id to where its code is, so that another node can load it.
+"""
 
 from __future__ import annotations
 
 import inspect
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, create_model
 
 from callboard_bus.codec import explain
-from callboard_bus.messages import per_class
+from callboard_bus.messages import per_class, wire_name
 
-from ..tasks.resolution import Code, FlowChoice, FlowSpec
-from .outcomes import CallFailed
+from ..config.remote import local_path
+from ..execution.loader import PRIVATE
+from ..protocol import builtin_ids
+from ..protocol.specs import Code, FlowChoice, FlowSpec, Resolution
+from .results import CallFailed, FlowTargetUnknown
 
 if TYPE_CHECKING:
     from .context import Context
@@ -124,3 +132,27 @@ def _validated(cls: type[Flow], id: str, options: dict[str, Any]) -> dict[str, A
         raise CallFailed(
             f"the options of the flow {id}: {explain(error)}", reason="arguments"
         ) from None
+
+
+def code_of(resolution: Resolution, flow: str) -> Code:
+    for spec in resolution.flows:
+        if spec.id == flow:
+            return spec.code
+    flows = ", ".join(spec.id for spec in resolution.flows)
+    raise FlowTargetUnknown(f"there is no flow {flow!r}. Flows: {flows}")
+
+
+def locate(cls: type, near: Code | None = None) -> Code:
+    """Where another node finds a class of the user's program, or of the plugin that has `near`."""
+    if id := builtin_ids.IDS.get(wire_name(cls)):
+        return Code(root="", file=id, name="")
+    module, _, name = wire_name(cls).partition(":")
+    if "<" in name:
+        raise TypeError(
+            f"{name} is defined inside a function, so the node that runs it cannot import it: "
+            "move it to the top level of its module"
+        )
+    if near is None or not module.startswith(PRIVATE):
+        return Code(root="", file=module, name=name)
+    file = Path(inspect.getfile(sys.modules[module])).relative_to(local_path(near.root))
+    return Code(root=near.root, file=file.as_posix(), name=name, site=near.site)

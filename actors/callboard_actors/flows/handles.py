@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import trio
 
-from ..tasks.attempt import Attempt, branch, digest
-from .outcomes import CallCancelled, CallResult, FlowOutcome
+from .recorder import Recorder, branch, digest
+from .results import CallCancelled, CallResult, FlowOutcome
 
 
 @coroutine
@@ -87,7 +87,7 @@ class Group:
     """Calls that run together, at most `limit` at a time."""
 
     def __init__(
-        self, attempt: Attempt, place: str, calls: Iterable[Awaitable[Any]], limit: int | None
+        self, attempt: Recorder, place: str, calls: Iterable[Awaitable[Any]], limit: int | None
     ) -> None:
         if limit is not None and limit < 1:
             raise ValueError(f"`limit` is {limit}; it must be at least 1, or None")
@@ -143,7 +143,7 @@ def _handle(name: str, call: Awaitable[Any]) -> Handle:
 class Arrivals:
     """The calls of a group as they end. The order is recorded, and replayed."""
 
-    def __init__(self, attempt: Attempt, group: Group) -> None:
+    def __init__(self, attempt: Recorder, group: Group) -> None:
         self._attempt, self._group = attempt, group
         self._ended: OrderedDict[int, None] = OrderedDict()
         self._taken = 0

@@ -2,29 +2,42 @@
 
 It keeps nothing that matters. Whenever the ledger asks, it runs the flow from the top, and what
 the flow has done before comes back from the journal.
+
+A flow between the hooks that mark its start and its end.
 """
 
 import math
 from collections import OrderedDict
 from contextlib import suppress
+from typing import Any
 
 import trio
 
 from callboard_bus import CallboardError
+from callboard_bus.codec import pack, unpack
 
+from ..config import remote as edge
 from ..core import SystemActor, handler
-from ..machine import edge
-from ..machine.loading import load
-from ..tasks.attempt import Attempt
-from ..tasks.messages import Barrier, Cap, GetResolution, IsBlocked, Mail, NextPage, Run, Watched
-from ..tasks.replay import Replay
-from ..tasks.resolution import Resolution
-from ..tasks.task import Outcome
+from ..execution.loader import load
+from ..execution.serialization import text_of
+from ..protocol.messages import (
+    Barrier,
+    GetResolution,
+    IsBlocked,
+    Mail,
+    NextPage,
+    RunFlow,
+    SetLimits,
+    Watched,
+)
+from ..protocol.specs import Resolution
+from ..protocol.tasks import EPILOGUE, Outcome, failure
 from .context import Context
-from .hooked import run_hooked
-from .locating import code_of
-from .outcomes import failure_of
-from .standstill import is_at_standstill, observing_tasks
+from .flow import Flow, code_of
+from .recorder import Recorder
+from .replay import Replay, is_blocked, observing_tasks
+from .results import failure_of, outcome_of
+from .transcript import COMPACT, earlier_messages
 
 _LOOK_AGAIN = 0.1
 _KEPT_RESOLUTIONS = 256
@@ -38,16 +51,16 @@ class FlowRunner(SystemActor):
 
     def __init__(self) -> None:
         self._mail: list[str] = []
-        self._live: tuple[trio.lowlevel.Task, Attempt] | None = None
+        self._live: tuple[trio.lowlevel.Task, Recorder] | None = None
 
     @handler
-    async def run(self, run: Run) -> Outcome:
+    async def run(self, run: RunFlow) -> Outcome:
         self._mail = run.mail = max(run.mail, self._mail, key=len)
         records, page = run.page.records, run.page
         while page.more:
-            page = await run.ledger.ask(NextPage(ticket=run.ticket))
+            page = await run.task_supervisor.ask(NextPage(token=run.token))
             records += page.records
-        attempt = Attempt(self.system, run, Replay(records))
+        attempt = Recorder(self.system, run, Replay(records))
         records.clear()
         self._live = trio.lowlevel.current_task(), attempt
         try:
@@ -55,7 +68,9 @@ class FlowRunner(SystemActor):
         finally:
             self._live = None
             with trio.CancelScope(shield=True):
-                await run.ledger.ask(Barrier())  # The reply takes another link than the records.
+                await run.task_supervisor.ask(
+                    Barrier()
+                )  # The reply takes another link than the records.
 
     @handler
     async def mail(self, message: Mail) -> None:
@@ -74,22 +89,22 @@ class FlowRunner(SystemActor):
             return False
         task, attempt = self._live
         replayed = attempt.replay.finished.is_set()
-        return replayed and await is_at_standstill(task, attempt.waiting, deadlines=False)
+        return replayed and await is_blocked(task, attempt.waiting, deadlines=False)
 
 
-class AgentRunner(FlowRunner):
+class AgentFlowRunner(FlowRunner):
     kind = "agent"
 
 
-class SubagentRunner(FlowRunner):
+class SubagentFlowRunner(FlowRunner):
     kind = "subagent"
 
 
-async def _resolution(run: Run) -> Resolution:
+async def _resolution(run: RunFlow) -> Resolution:
     assert run.intent.job is not None
     checksum = run.intent.job.resolution
     if checksum not in _resolutions:
-        found = await run.ledger.ask(GetResolution(ticket=run.ticket, checksum=checksum))
+        found = await run.task_supervisor.ask(GetResolution(token=run.token, checksum=checksum))
         if edge.remote:
             await trio.to_thread.run_sync(_fetch_code, edge.remote, found, abandon_on_cancel=True)
         _resolutions[checksum] = found
@@ -98,7 +113,7 @@ async def _resolution(run: Run) -> Resolution:
     return _resolutions[checksum]
 
 
-def _fetch_code(remote: edge.Remote, resolution: Resolution) -> None:
+def _fetch_code(remote: edge.RemoteAccess, resolution: Resolution) -> None:
     """Fetch all that may be imported on this node's loop. What fails is reported if it is used."""
     in_flow = [tool.code for tool in resolution.tools if tool.in_flow]
     for code in [flow.code for flow in resolution.flows] + in_flow:
@@ -107,7 +122,7 @@ def _fetch_code(remote: edge.Remote, resolution: Resolution) -> None:
                 remote.code(code)
 
 
-async def _attempt(run: Run, attempt: Attempt, resolution: Resolution) -> Outcome:
+async def _attempt(run: RunFlow, attempt: Recorder, resolution: Resolution) -> Outcome:
     """Run the flow until it ends, or until its replay can go no further."""
     job = run.intent.job
     assert job is not None
@@ -139,7 +154,7 @@ async def _attempt(run: Run, attempt: Attempt, resolution: Resolution) -> Outcom
         attempt.permits = trio.Semaphore(flow.max_concurrency)
     caps = {"depth": flow.max_depth, "calls": flow.max_model_calls, "tokens": flow.budget_tokens}
     if any(caps.values()):
-        await run.ledger.tell(Cap(ticket=run.ticket, **caps))
+        await run.task_supervisor.tell(SetLimits(token=run.token, **caps))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(forward)
         [task] = nursery.child_tasks
@@ -158,8 +173,51 @@ async def _watch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome
                 with trio.move_on_after(_LOOK_AGAIN):
                     await replay.finished.wait()
                     break
-                if await is_at_standstill(task, replay.waiting, deadlines=True):
+                if await is_blocked(task, replay.waiting, deadlines=True):
                     return replay.mismatch(flow)
         return None
     finally:
         replay.release()
+
+
+async def run_hooked(flow: Flow, ctx: Context) -> Outcome:
+    """Only a top-level task and a subagent have such hooks. What the flow raises is its outcome."""
+    intent, fire = ctx.run.intent, ctx.path.fire
+    is_session = not intent.parent and intent.target != COMPACT
+    scope = "session" if is_session else "subagent" if intent.kind == "subagent" else ""
+    about: dict[str, Any] = {"payload": {"agent": ctx.resolution.agent, "target": intent.target}}
+    hooked = scope and ctx.resolution.hooks
+    if hooked:
+        about["prompt"] = text_of(ctx.task)
+        is_resumed = ctx.path.wants("session_start") and await earlier_messages(ctx)
+        if scope == "subagent" or not is_resumed:
+            await fire("", f"{scope}_start", **about)
+    if scope == "session" and (verdict := await fire("", "prompt_submit", **about)).refused:
+        outcome = failure("refused", verdict.reason)
+    else:
+        try:
+            outcome = outcome_of(await flow.forward(ctx.task, ctx))
+        except (Exception, SystemExit) as error:
+            outcome = failure_of(error)
+    if outcome.status == "done":
+        outcome = outcome.model_copy(update={"details": {"model": ctx.model}})
+    return await _conclude(ctx, scope, outcome, about) if hooked else outcome
+
+
+async def _conclude(ctx: Context, scope: str, outcome: Outcome, about: dict[str, Any]) -> Outcome:
+    name, fire = EPILOGUE, ctx.path.fire
+    about["payload"] |= {"status": outcome.status, "error": outcome.error}
+    if outcome.status == "done":
+        outputs = unpack(outcome.value)
+        about["answer"] = text_of(outputs["answer"])
+        if scope == "session":
+            verdict = await fire(name, "answer", **about)
+            if verdict.answer is not None:
+                outputs["answer"] = about["answer"] = verdict.answer
+            found = {"notes": list(verdict.notes), "checks": list(verdict.checks)}
+            outputs |= {key: value for key, value in found.items() if value}
+            outcome = outcome.model_copy(update={"value": pack(outputs)})
+    else:
+        await fire(name, "error", **about)
+    await fire(name, "session_end" if scope == "session" else "subagent_stop", **about)
+    return outcome

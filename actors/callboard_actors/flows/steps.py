@@ -13,12 +13,12 @@ import trio
 from callboard_bus import CodecError
 from callboard_bus.codec import pack, unpack
 
-from ..tasks.attempt import Attempt, digest
-from ..tasks.task import Intent, Outcome
-from ..tools.declare import is_idempotent
-from ..tools.marks import name_of
+from ..execution.decorators import name_of
+from ..protocol.tasks import Intent, Outcome
+from ..tools.tool import is_idempotent
 from .handles import Handle
-from .outcomes import content, error_of, failure_of
+from .recorder import Recorder, digest
+from .results import content, error_of, failure_of
 from .workspace import Workspace
 
 _SHOWN = 512
@@ -26,7 +26,7 @@ _SHOWN = 512
 
 
 class Steps:
-    def __init__(self, attempt: Attempt, workspace: Workspace) -> None:
+    def __init__(self, attempt: Recorder, workspace: Workspace) -> None:
         self._attempt, self._workspace = attempt, workspace
         self._threads = trio.CapacityLimiter(math.inf)
         self._appending: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)

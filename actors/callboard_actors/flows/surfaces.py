@@ -11,15 +11,15 @@ import trio
 
 from callboard_bus.codec import pack, unpack
 
-from ..tasks.attempt import Attempt
-from ..tasks.messages import History, all_turns
-from ..tasks.task import Outcome, failure
+from ..protocol.messages import GetTurns, all_turns
+from ..protocol.tasks import Outcome, failure
+from .recorder import Recorder
 
 _PART = "surface"
 
 
 class Surfaces:
-    def __init__(self, attempt: Attempt, conversation: str) -> None:
+    def __init__(self, attempt: Recorder, conversation: str) -> None:
         self._attempt, self._unread = attempt, conversation
         self._latest: dict[str, Any] = {}
         self._changing = trio.Lock()
@@ -59,10 +59,10 @@ class Surfaces:
     async def _read_earlier(self) -> None:
         if not self._unread:
             return
-        history = History(conversation=self._unread, before=self._attempt.task)
+        history = GetTurns(conversation=self._unread, before=self._attempt.task)
         changes = (
             unpack(part.outcome.value)
-            for turn in await all_turns(self._attempt.ledger.ask, history)
+            for turn in await all_turns(self._attempt.task_supervisor.ask, history)
             for part in turn.parts
             if part.intent.part == _PART and part.outcome and part.outcome.status == "done"
         )

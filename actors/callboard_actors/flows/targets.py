@@ -2,11 +2,10 @@
 
 from difflib import get_close_matches
 
-from ..machine.loading import load
-from ..tasks.resolution import FlowSpec, Resolution, SubagentSpec, ToolSpec
-from .flow import LIMITS, Flow
-from .locating import code_of
-from .outcomes import CallRefused, FlowTargetUnknown
+from ..execution.loader import load
+from ..protocol.specs import FlowSpec, Resolution, SubagentSpec, ToolSpec
+from .flow import LIMITS, Flow, code_of
+from .results import CallRefused, FlowTargetUnknown
 
 Target = str | Flow | ToolSpec | SubagentSpec
 """Once it has been found, text is `self` or a `marketplace/agent`."""

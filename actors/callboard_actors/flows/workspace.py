@@ -10,10 +10,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ..machine import edge
-from ..tasks.values import text_of
-from ..tools.declare import idempotent
-from .outcomes import content
+from ..config import remote
+from ..execution.serialization import text_of
+from ..tools.tool import idempotent
+from .results import content
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -23,12 +23,12 @@ def _where_the_files_are(method: Method) -> Method:
 
     @wraps(method)
     def run(self: "Workspace", *args: Any, **keywords: Any) -> Any:
-        if edge.remote is None:
+        if remote.remote is None:
             return method(self, *args, **keywords)
         _, path, *rest = inspect.signature(method).bind(self, *args, **keywords).args
         if rest and not isinstance(rest[0], bytes):
             rest[0] = text_of(content(rest[0]))
-        return edge.remote.call(use_workspace, str(self.root), method.__name__, [path, *rest])
+        return remote.remote.call(use_workspace, str(self.root), method.__name__, [path, *rest])
 
     return cast(Method, run)
 

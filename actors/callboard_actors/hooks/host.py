@@ -6,16 +6,16 @@ from pathlib import Path
 
 import outcome
 
-from callboard_bus.errors import sole
+from callboard_bus.errors import unwrap_group
 
 from ..core import SystemActor, handler
-from ..tools.current import Call
-from ..tools.running import explain, run
-from ..tools.shelf import Shelf
-from ..tools.subprocesses import watch_subprocesses
-from .declare import declared_hook
-from .firing import RunHook
-from .verdict import Reply, read_reply
+from ..execution.call_context import CallContext
+from ..execution.loader import CodeCache
+from ..execution.run import explain, run
+from ..execution.subprocesses import watch_subprocesses
+from ..protocol.hooks import HookReply, read_reply
+from .dispatch import RunHook
+from .hook import declared_hook
 
 
 class HookHost(SystemActor):
@@ -26,20 +26,22 @@ class HookHost(SystemActor):
 
     def __init__(self, workspace: str) -> None:
         self._workspace = Path(workspace)
-        self._shelf = Shelf(declared_hook)
+        self._shelf = CodeCache(declared_hook)
 
     async def on_start(self) -> None:
         watch_subprocesses()
 
     @handler
-    async def run_hook(self, message: RunHook) -> Reply:
+    async def run_hook(self, message: RunHook) -> HookReply:
         declaration = await self._shelf.get(message.code)
         work = partial(declaration.function, message.event)
-        result = await run(work, declaration.loop, Call(self._workspace, "", message.overlay))
+        result = await run(
+            work, declaration.loop, CallContext(self._workspace, "", message.overlay)
+        )
         if not isinstance(result, outcome.Error):
             return read_reply(result.unwrap())
-        error = sole(result.error)
+        error = unwrap_group(result.error)
         # With an errno it is the system that refused the hook, not the hook that refused the call.
         if isinstance(error, PermissionError) and error.errno is None:
-            return Reply(decision="deny", reason=str(error))
-        return Reply(failure=explain(error, declaration.loop))
+            return HookReply(decision="deny", reason=str(error))
+        return HookReply(failure=explain(error, declaration.loop))

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
-from .chat import AssistantMessage, ToolCall, Usage
+from ..protocol.chat import AssistantMessage, ToolCall, Usage
 from .config import Profile
-from .failures import Failure
 from .history import CallIds
+from .retry import RequestFailure
 
 
 class TurnAssembly(ABC):
@@ -37,7 +37,7 @@ class TurnAssembly(ABC):
         return bool(self._text)
 
     def add(self, data: bytes) -> None:
-        """Take one chunk, or a whole unstreamed response. Raises `Failure` if it is an error."""
+        """Take one chunk, or a whole unstreamed response. An error raises `RequestFailure`."""
         if self.ended or data == b"[DONE]":
             self.ended = True
             return
@@ -45,7 +45,7 @@ class TurnAssembly(ABC):
             text = self._add_chunk(from_json(data))
         except (ValueError, TypeError, AttributeError, LookupError):
             shown = data.decode(errors="replace")
-            raise Failure(f"it sent something other than {self.expected}: {shown}") from None
+            raise RequestFailure(f"it sent something other than {self.expected}: {shown}") from None
         if text:
             self.progress += 1
             self._text.append(text)
@@ -53,17 +53,23 @@ class TurnAssembly(ABC):
                 self._on_text(text)
 
     def finish(self, origin: str, ids: CallIds, prices: Profile) -> AssistantMessage:
-        """The turn. Raises `Failure` if what arrived does not amount to one."""
+        """The turn. Raises `RequestFailure` if what arrived does not amount to one."""
         text, reason = "".join(self._text), self.finish_reason
         if not self.ended and not reason:
-            raise Failure("the stream closed before the turn ended", transient=True)
+            raise RequestFailure("the stream closed before the turn ended", transient=True)
         if reason in ("error", "abort", "content_filter", "refusal"):
-            raise Failure(f"the turn ended with {reason!r}", transient=reason in ("error", "abort"))
+            raise RequestFailure(
+                f"the turn ended with {reason!r}", transient=reason in ("error", "abort")
+            )
         calls, extra = self._read_calls(ids)
         if not text and not calls and reason != "stop":
             if reason == "length":
-                raise Failure("it ran out of tokens before saying anything; raise max_tokens")
-            raise Failure("the reply was empty; the conversation may be too long", transient=True)
+                raise RequestFailure(
+                    "it ran out of tokens before saying anything; raise max_tokens"
+                )
+            raise RequestFailure(
+                "the reply was empty; the conversation may be too long", transient=True
+            )
 
         usage = self._read_usage()
         if (cost := prices.cost(usage)) is not None:

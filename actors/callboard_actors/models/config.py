@@ -10,9 +10,9 @@ from pydantic import Field, ValidationError, field_validator
 
 from callboard_bus import Data
 
-from ..machine.configuration import overlay_named, read_toml
-from ..machine.home import config_file
-from .chat import ModelError, Usage
+from ..config.home import config_file
+from ..config.toml import overlay_named, read_toml
+from ..protocol.chat import ModelError, Usage
 
 PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 """The endpoints that always exist. NAME_BASE_URL moves one, and NAME_API_KEY holds its key."""
@@ -78,14 +78,14 @@ class Profile(Capabilities):
         return cost / 1e6
 
 
-class Limits(Data, extra="forbid"):
+class RateLimits(Data, extra="forbid"):
     """What every node together may ask of one endpoint."""
 
     max_concurrency: Count | None = None
     requests_per_minute: Positive | None = None
 
 
-class Endpoint(Profile, Limits):
+class Endpoint(Profile, RateLimits):
     """A server of models. It names the variable that holds its key, never the key."""
 
     api: Literal["openai", "anthropic"] = "openai"
@@ -154,7 +154,7 @@ class _Default(Data):
     context_window: Count | None = None
 
 
-class Config(Data):
+class ModelConfig(Data):
     """The part of `config.toml` that is about models. Other keys are other modules' business."""
 
     model: _Default = _Default()
@@ -204,10 +204,10 @@ class Config(Data):
             raise ModelConfigError.invalid(source, error) from None
 
 
-def read_config() -> Config:
+def read_config() -> ModelConfig:
     """Read the user's `config.toml`. A missing file is empty; a wrong one raises."""
     path = config_file()
     try:
-        return Config.model_validate(read_toml(path, ModelConfigError))
+        return ModelConfig.model_validate(read_toml(path, ModelConfigError))
     except ValidationError as error:
         raise ModelConfigError.invalid(path, error) from None

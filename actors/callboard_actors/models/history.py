@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import count
 
-from .chat import AssistantMessage, ChatMessage, ToolMessage
+from ..protocol.chat import AssistantMessage, ChatMessage, ToolMessage
 
 NO_RESULT = "This call was interrupted and has no result. It may or may not have taken effect."
-MOST_IMAGES = 20
-_MOST_IMAGE_BYTES = 20 * 2**20
+MAX_IMAGES = 20
+_MAX_IMAGE_BYTES = 20 * 2**20
 _HIDDEN_AT_ONCE = 5
 
 
@@ -34,14 +34,14 @@ def repair(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     ]
 
 
-def limit_images(messages: Sequence[ChatMessage], most: int = MOST_IMAGES) -> Sequence[ChatMessage]:
+def limit_images(messages: Sequence[ChatMessage], most: int = MAX_IMAGES) -> Sequence[ChatMessage]:
     """The conversation with only as many of its newest images as one request may carry.
 
     They go several at a time, so that what a server has cached of the conversation seldom changes.
     """
     sizes = [len(i.data) for m in messages if type(m) is ToolMessage for i in m.images]
     hidden = 0
-    while len(sizes) - hidden > most or sum(sizes[hidden:]) > _MOST_IMAGE_BYTES:
+    while len(sizes) - hidden > most or sum(sizes[hidden:]) > _MAX_IMAGE_BYTES:
         hidden += _HIDDEN_AT_ONCE
     if not hidden:
         return messages

@@ -6,14 +6,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..machine.home import config_file
+from ..config.home import config_file
 from .config import (
     DEFAULT,
     PROVIDERS,
     RESERVED,
     Capabilities,
-    Config,
     Endpoint,
+    ModelConfig,
     ModelConfigError,
     PlainEndpoint,
     read_config,
@@ -52,7 +52,7 @@ def choose_model(name: str = "", *, default: str = "", at: str = "", keyed: bool
     if replayed_task(name):
         return name
     if kind == "script" and rest:
-        from .script import read_script
+        from .scripted import read_script
 
         read_script(path := Path(rest).expanduser().absolute())
         return f"script:{path}"
@@ -107,7 +107,7 @@ def context_window(name: str, configured: int | None = None) -> int:
     )
 
 
-def endpoint_of(name: str, config: Config) -> Endpoint:
+def endpoint_of(name: str, config: ModelConfig) -> Endpoint:
     """The endpoint that `ENDPOINT:MODEL` names, or an error that lists the ways to name one."""
     kind, _, model = name.partition(":")
     if model and (endpoint := config.endpoint(kind)):

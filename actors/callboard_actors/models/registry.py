@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..machine import edge
-from .chat import Model
+from ..config import remote
+from ..protocol.chat import Model
 from .config import Endpoint, read_config
 from .names import DEFAULT_LOCAL, context_window, endpoint_of
 
 if TYPE_CHECKING:
     from ..core import System
-    from .limiter import Limiter
-    from .remote import Client
+    from .client import Client
+    from .rate_limit import RateLimiterClient
 
 
 class Models:
@@ -25,10 +25,12 @@ class Models:
     def __init__(self, system: System) -> None:
         self._system = system
         self._models: dict[str, Model] = {}
-        self._limiters: dict[str, Limiter] = {}
+        self._limiters: dict[str, RateLimiterClient] = {}
         self._clients: list[Client] = []
         self._making = trio.Lock()
-        self.context_window = cache(edge.remote.context_window if edge.remote else context_window)
+        self.context_window = cache(
+            remote.remote.context_window if remote.remote else context_window
+        )
 
     async def get(self, name: str) -> Model:
         """The model for a name from `choose_model`. Raises `ModelConfigError` if there is none."""
@@ -47,21 +49,21 @@ class Models:
             await self._clients.pop().aclose()
 
     async def _make(self, name: str) -> Model:
-        if edge.remote and (relayed := edge.remote.model(name)):
+        if remote.remote and (relayed := remote.remote.model(name)):
             return relayed
         kind, _, rest = name.partition(":")
         if kind == "script" and rest:
-            from .script import ScriptedModel
+            from .scripted import ScriptedModel
 
             return ScriptedModel(Path(rest))
         if kind == "local":
-            from .local import LOCAL_ENDPOINT, LocalClient
+            from .embedded.client import LOCAL_ENDPOINT, LocalClient
 
             local = LocalClient(self._system, name, rest or DEFAULT_LOCAL)
             return await self._remote(name, name, LOCAL_ENDPOINT, local)
         endpoint = endpoint_of(name, read_config())
-        from .anthropic import Messages
-        from .openai import ChatCompletions
+        from .anthropic.request import Messages
+        from .openai.request import ChatCompletions
 
         speak = Messages if endpoint.api == "anthropic" else ChatCompletions
         client = speak(name, rest, endpoint, endpoint.api_key())
@@ -69,11 +71,11 @@ class Models:
 
     async def _remote(self, name: str, quota: str, endpoint: Endpoint, client: Client) -> Model:
         """Models with the same `quota` share one limiter."""
-        from .limiter import Limiter
-        from .remote import RemoteModel
+        from .client import RemoteModel
+        from .rate_limit import RateLimiterClient
 
         if quota not in self._limiters:
-            limiter = Limiter(self._system, quota, endpoint)
+            limiter = RateLimiterClient(self._system, quota, endpoint)
             await limiter.start()
             self._limiters[quota] = limiter
         self._clients.append(client)

@@ -14,11 +14,10 @@ from typing import Any, Literal, NamedTuple
 
 from callboard_bus import Data
 
-from ..tasks.resolution import ToolKind, ToolSpec
-from .kept import output_folder
-from .messages import ToolResult
+from ..execution.call_context import output_folder
+from ..protocol.specs import ToolKind, ToolSpec
+from ..protocol.tools import Policy, ToolResult
 
-Policy = Literal["on-request", "auto-edit", "auto", "on-failure", "never", "yolo"]
 Ruling = Literal["allow", "ask", "refuse"]
 
 MAX_SHOWN = 4000

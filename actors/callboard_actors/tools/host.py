@@ -14,14 +14,14 @@ from callboard_bus import CodecError
 from callboard_bus.codec import MAX_BYTES, pack
 
 from ..core import SystemActor, handler
-from ..tasks.resolution import Code
-from .current import Call
-from .declare import ToolDeclaration, declared_tool
-from .marks import Loop, name_of
-from .messages import Check, Execute, InvalidArguments, Preview, ToolResult
-from .running import explain, run, traceback_of
-from .shelf import CodeUnavailable, Shelf
-from .subprocesses import watch_subprocesses
+from ..execution.call_context import CallContext
+from ..execution.decorators import Loop, name_of
+from ..execution.loader import CodeCache, CodeUnavailable
+from ..execution.run import explain, run, traceback_of
+from ..execution.subprocesses import watch_subprocesses
+from ..protocol.specs import Code
+from ..protocol.tools import Check, Execute, InvalidArguments, Preview, ToolResult
+from .tool import ToolDeclaration, declared_tool
 
 PREVIEW_SECONDS = 10
 
@@ -38,7 +38,7 @@ class ToolHost(SystemActor):
 
     def __init__(self, workspace: str = "") -> None:
         self._workspace = workspace
-        self._shelf = Shelf(as_tool)
+        self._shelf = CodeCache(as_tool)
 
     async def on_start(self) -> None:
         watch_subprocesses()
@@ -70,7 +70,7 @@ class ToolHost(SystemActor):
             work = partial(pick(declaration), **declaration.check(message.arguments))
         except Exception as error:
             return _failure(error)
-        call = Call(_as_path(message.workspace or self._workspace), key, message.overlay)
+        call = CallContext(_as_path(message.workspace or self._workspace), key, message.overlay)
         result = await run(work, declaration.loop, call, self.patience)
         if isinstance(result, outcome.Error):
             return _failure(result.error, declaration.loop)

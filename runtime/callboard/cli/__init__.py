@@ -11,7 +11,8 @@ from typing import NoReturn
 
 import typer
 
-from ..words.errors import DONE, FAILED, INTERRUPTED, WRONG, Mistake
+from ..client.error_codes import UsageError
+from ..formatting.exit_status import DONE, FAILED, INTERRUPTED, WRONG
 from .output import refuse
 
 COMMANDS = {
@@ -63,7 +64,7 @@ def dispatch(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     except typer.TyperException as error:
         if as_json or not hasattr(error, "show"):
-            return refuse(Mistake("usage", error.format_message()), as_json)
+            return refuse(UsageError("usage", error.format_message()), as_json)
         error.show()
         return WRONG
     except Exception as error:

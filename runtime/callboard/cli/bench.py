@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from ..words.errors import DONE, FAILED, INTERRUPTED
-from .opening import in_runtime
+from ..formatting.exit_status import DONE, FAILED, INTERRUPTED
 from .options import HERE, Add, Cwd, From, Json, Many, Remove, read_arguments
 from .output import print_json
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from ..lab.load.plan import BenchOptions
+    from ..bench.plan import BenchOptions
 
 Text = str | None
 File = Path | None
@@ -66,9 +66,9 @@ def bench(
 
 
 def _run(options: "BenchOptions", as_json: bool) -> int:
-    from ..lab.load.conduct import Bench
-    from ..lab.load.plan import plan_of
-    from .bench_display import live_table, print_result
+    from ..bench.plan import plan_of
+    from ..bench.runner import Bench
+    from .display.bench import live_table, print_result
 
     bench, interrupted = Bench(plan := plan_of(options)), False
     try:

@@ -1,14 +1,52 @@
-"""`callboard doctor`."""
+"""`callboard doctor`.
 
+What works on a laptop and breaks on a cluster, each tried on this machine.
+"""
+
+import ipaddress
+import os
+import platform
+import resource
+import secrets
+import shutil
+import socket
+import tempfile
+from collections.abc import Awaitable, Callable, Iterable
+from fnmatch import fnmatchcase
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
+from urllib.parse import urlsplit
 
+import psutil
+import trio
 import typer
 
-from ..words.errors import DONE, FAILED
-from ..words.text import plain
+from callboard_actors.config.home import state_dir
+from callboard_actors.core import Node, System
+from callboard_actors.core.bootstrap import DESCRIPTORS, raise_descriptor_limit
+from callboard_actors.execution.environment import child_environment
+from callboard_actors.models.config import PROVIDERS, read_config
+from callboard_actors.models.http.connections import proxy_for
+from callboard_bus import CallboardError
+from callboard_bus.addresses import EVERY_INTERFACE, advertise, make_socket_folder, split
+from callboard_bus.frames import WIRE_VERSION
+from callboard_bus.keys import KeyPair
+
+from ..client.runtime import open_runtime
+from ..cluster.invites import Invite, parse_url
+from ..cluster.launchers.config import launcher_for, require_client, tables
+from ..cluster.messages import REGISTRAR, ClusterError, Hello
+from ..formatting.exit_status import DONE, FAILED
+from ..formatting.text import plain
+from ..journal.lock import OwnerLock, owner_of
 from .options import Json, Listen, On
 from .output import print_json
+
+_SHARED = ("nfs*", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "smb*", "fuse.*")
+_NEEDED = ("*LD_LIBRARY_PATH", "*_VISIBLE_DEVICES", "CUDA_HOME", "OMP_NUM_THREADS", "MODULEPATH")
+_PATIENCE = 40.0
 
 
 def doctor(
@@ -22,8 +60,6 @@ def doctor(
     """Check this machine for what breaks on clusters. With --on, start and release one."""
     import trio
 
-    from ..cluster.checkup import examine
-
     findings = trio.run(examine, file, listen, on or ())
     if as_json:
         print_json({"checks": [finding._asdict() for finding in findings]})
@@ -31,3 +67,172 @@ def doctor(
         for check, status, message in findings:
             print(plain(f"{status:8} {check:12} {message}"))
     return FAILED if any(finding.status == "failed" for finding in findings) else DONE
+
+
+class CheckResult(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    message: str
+
+
+class _Doubt(Exception):
+    """It works, but may not do what the user expects."""
+
+
+async def examine(file: Path | None, listen: str, on: Iterable[str]) -> list[CheckResult]:
+    """A join `file` has its supervisor greeted, and each cluster in `on` is started."""
+    local: dict[str, Callable[[], str]] = {
+        "version": _version,
+        "home": _home,
+        "sockets": _sockets,
+        "descriptors": _descriptors,
+        "addresses": partial(_addresses, listen or EVERY_INTERFACE),
+        "proxy": _proxy,
+        "environment": _environment,
+        "clusters": _clusters,
+    }
+    checks: dict[str, Callable[[], Awaitable[str]]] = {
+        name: partial(trio.to_thread.run_sync, check) for name, check in local.items()
+    }
+    if file:
+        checks["supervisor"] = partial(_supervisor, file)
+    checks |= {f"on {cluster}": partial(_launch, cluster, listen) for cluster in on}
+    return [await _finding(name, check) for name, check in checks.items()]
+
+
+async def _finding(name: str, check: Callable[[], Awaitable[str]]) -> CheckResult:
+    try:
+        return CheckResult(name, "ok", await check())
+    except _Doubt as doubt:
+        return CheckResult(name, "warning", str(doubt))
+    except (CallboardError, OSError) as error:
+        return CheckResult(name, "failed", str(error))
+
+
+def _version() -> str:
+    python = platform.python_version()
+    return f"Callboard {version('callboard')}, wire version {WIRE_VERSION}, Python {python}."
+
+
+def _home() -> str:
+    cure = "Set CALLBOARD_HOME to a folder on a local disk."
+    try:
+        path = state_dir("cluster") / f".lock-{secrets.token_hex(4)}"
+        lease = OwnerLock(path)
+        excludes = owner_of(path) is not None
+        lease.release()
+        path.unlink()
+    except OSError as error:
+        raise ClusterError(f"A file cannot be made and locked there: {error}. {cure}") from None
+    home = path.parents[1].resolve()
+    if not excludes:
+        raise ClusterError(f"Locks in {home} keep nobody out, so a journal is not safe. {cure}")
+    mounts = {Path(each.mountpoint): each for each in psutil.disk_partitions(all=True)}
+    mount = next(mounts[folder] for folder in (home, *home.parents) if folder in mounts)
+    if {"localflock", "nolock", "local_lock=all", "local_lock=flock"} & set(mount.opts.split(",")):
+        raise _Doubt(f"Locks in {home} hold on this host only: use it from no other. {cure}")
+    if home.stat().st_mode & 0o077:
+        raise _Doubt(f"Others can enter {home}. Run: chmod 700 {home}")
+    shared = any(fnmatchcase(mount.fstype, kind) for kind in _SHARED)
+    remark = " Journals are safe there, but commit sooner on a local disk." if shared else ""
+    return f"{home} is on {mount.fstype}, and its locks work.{remark}"
+
+
+def _sockets() -> str:
+    folder = make_socket_folder()
+    try:
+        with socket.socket(socket.AF_UNIX) as trial:
+            trial.bind(str(folder / "supervisor"))
+    except OSError as error:
+        raise ClusterError(f"{folder.parent} holds no sockets: {error}. Set TMPDIR.") from None
+    finally:
+        shutil.rmtree(folder)
+    remark = "" if folder.parent == Path(tempfile.gettempdir()) else ", as TMPDIR is too long"
+    return f"Local sockets go in {folder.parent}{remark}."
+
+
+def _descriptors() -> str:
+    raise_descriptor_limit()
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if 0 <= limit < DESCRIPTORS:
+        raise _Doubt(f"A node can open only {limit} files and connections. Raise `ulimit -Hn`.")
+    return "A node can open thousands of files and connections."
+
+
+def _addresses(url: str) -> str:
+    host, port = parse_url(url)
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        cure = "Name an address of this machine, and leave out the port."
+        raise ClusterError(
+            f"Cannot listen on {url}: {os.strerror(error.errno or 0)}. {cure}"
+        ) from None
+    hosts = [urlsplit(each).hostname or "" for each in split(advertise(f"tcp://{host}:1", ""))[0]]
+    if all(ipaddress.ip_address(each).is_loopback for each in hosts):
+        raise _Doubt(f"No other machine can reach {hosts[0]}. Give --listen another address.")
+    return f"Other machines would try {', '.join(hosts)}, at {port or 'a free port'}."
+
+
+def _proxy() -> str:
+    config, proxied, captured = read_config(), [], []
+    for name in dict.fromkeys([*PROVIDERS, *config.endpoints]):
+        endpoint = config.endpoint(name)
+        if endpoint and proxy_for(endpoint.base_url, endpoint.proxy):
+            proxied.append(name)
+            if endpoint.proxy is None and _looks_internal(urlsplit(endpoint.base_url).hostname):
+                captured.append(name)
+    if captured:
+        raise _Doubt(
+            f"Calls to {', '.join(captured)} go through a proxy, to what looks like an internal "
+            "host. Set `proxy = false` for the endpoint, or add the host to NO_PROXY."
+        )
+    return f"Model endpoints behind a proxy: {', '.join(proxied) or 'none'}."
+
+
+def _looks_internal(host: str | None) -> bool:
+    try:
+        return ipaddress.ip_address(host or "").is_private
+    except ValueError:
+        return not host or "." not in host or host.endswith((".local", ".internal", ".cluster"))
+
+
+def _environment() -> str:
+    needed = sorted(n for n in os.environ if any(fnmatchcase(n, each) for each in _NEEDED))
+    inherited = child_environment()
+    if withheld := [name for name in needed if name not in inherited]:
+        raise _Doubt(
+            f"Shells and tool servers do not inherit {', '.join(withheld)}. "
+            "Narrow `exclude_patterns` in [shell_environment]."
+        )
+    if not needed:
+        return "No library path or GPU selection is set."
+    return f"Shells and tool servers inherit {', '.join(needed)}."
+
+
+def _clusters() -> str:
+    names = list(tables())
+    for name, engine in list(map(launcher_for, names)):
+        try:
+            require_client(name, engine)
+        except ClusterError as error:  # A compute node need not be able to start others.
+            raise _Doubt(str(error)) from None
+    return f"Clusters in config.toml: {', '.join(names) or 'none'}."
+
+
+async def _supervisor(file: Path) -> str:
+    invite, system = Invite.read(file), System(Node(name="visitor"), [])
+    async with system.online("", invite.address, KeyPair.generate(), invite.credential):
+        with trio.move_on_after(_PATIENCE):
+            hello = Hello(release=version("callboard"))
+            await system.bus.link(invite.address).ask(REGISTRAR, hello)
+            return f"It admits the key in {file}, and has the same release."
+    raise ClusterError(f"{invite.address.partition('#')[0]} did not answer in {_PATIENCE:g} s.")
+
+
+async def _launch(cluster: str, listen: str) -> str:
+    async with open_runtime(0, listen=listen, on=cluster) as runtime:
+        nodes = [node for node in (await runtime.ps()).nodes if "/" in node.name]
+    if not nodes:
+        raise _Doubt("No machine joined in time. Raise the cluster's `wait`.")
+    return f"Joined, and released: {', '.join(f'{node.name} on {node.host}' for node in nodes)}."

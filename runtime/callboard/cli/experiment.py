@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..words.errors import DONE, FAILED
-from ..words.text import count, plain, table
+from ..formatting.exit_status import DONE, FAILED
+from ..formatting.text import count, plain, table
 from . import options as shared
-from .opening import in_runtime
 from .output import note, print_json
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from ..lab.experiments.results import ExperimentResult
+    from ..experiments.results import ExperimentResult
 
 app = typer.Typer(help="Run a dataset over a grid of agents, and report.", no_args_is_help=True)
 
@@ -38,15 +38,18 @@ def run(
     as_json: shared.Json = False,
 ) -> int:
     """Run the trials that DIR does not hold yet, and write the results and the report."""
-    from ..lab.experiments.conduct import conduct
-    from ..lab.experiments.spec import default_out, experiment_of
+    from ..experiments.runner import run_trials_and_report
+    from ..experiments.spec import default_out, experiment_of
 
     given = {"model": model, "concurrency": concurrency}
     experiment = experiment_of(file, {key: value for key, value in given.items() if value})
     if model and "model" in experiment.grid:
         raise experiment.mistake("its grid names the models. Edit that, or leave out --model.")
     work = partial(
-        conduct, experiment=experiment, out=out or default_out(file), retry_failed=retry_failed
+        run_trials_and_report,
+        experiment=experiment,
+        out=out or default_out(file),
+        retry_failed=retry_failed,
     )
     try:
         result = in_runtime(work, nodes=nodes, on=on, listen=listen)
@@ -67,7 +70,7 @@ def report(
     as_json: shared.Json = False,
 ) -> int:
     """Score the trials again and rewrite the results and the report, without running any."""
-    from ..lab.experiments.conduct import rescore
+    from ..experiments.runner import rescore
 
     return _show(in_runtime(partial(rescore, out=out, scorer=scorer)), as_json)
 
@@ -84,7 +87,7 @@ def _show(result: "ExperimentResult", as_json: bool) -> int:
 
 
 def _tables(result: "ExperimentResult") -> list[str]:
-    from ..lab.reports.figures import duration, fixed, number
+    from ..reports.numbers import duration, fixed, number
 
     arms, differences = result.summary.arms, result.summary.differences
     k = max(arms[0].pass_at)

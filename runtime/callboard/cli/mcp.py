@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import options as shared
-from .opening import in_runtime
 from .output import note
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
+    from ..client.runtime import Runtime
 
 
 def mcp(
@@ -36,7 +36,7 @@ def mcp(
     The options of `run` apply to every call. Work that is unfinished when the client leaves can
     be resumed.
     """
-    from ..server.mcp.serving import serve
+    from ..mcp_server.main import serve
 
     options = shared.run_options(
         agent=agent,

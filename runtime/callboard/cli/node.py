@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..words.errors import DONE, Mistake
-from ..words.text import command
+from ..client.error_codes import UsageError
+from ..formatting.exit_status import DONE
+from ..formatting.text import command
 from .options import HERE, Json, Many
 from .output import note, print_json
 
 if TYPE_CHECKING:
-    from ..cluster.keeper import Membership
     from ..cluster.messages import Welcome
+    from ..cluster.node_agent import JoinSession
 
 app = typer.Typer(help="Invite other machines, join one, or shut one out.", no_args_is_help=True)
 
@@ -42,9 +43,9 @@ def invite(
     """Write a join file. It holds a secret key, and any number of machines can use it."""
     import trio
 
-    from ..cluster import admission, invites
+    from ..cluster import access, invites
 
-    issued = trio.run(admission.invite, name, listen)
+    issued = trio.run(access.invite, name, listen)
     if file := file or (None if as_json else _FILE):
         try:
             issued.write(file)
@@ -79,10 +80,10 @@ def join(
     """Run nodes for a supervisor. SIGTERM or Ctrl-C moves their work elsewhere first."""
     import trio
 
-    from ..cluster.keeper import DRAIN_AHEAD, Membership, Terms
+    from ..cluster.node_agent import DRAIN_AHEAD, JoinOptions, JoinSession
 
     if (end := _moment(until)) - time.time() <= DRAIN_AHEAD:
-        raise Mistake("usage", f"--until must be over {DRAIN_AHEAD:g} s away, to allow a drain.")
+        raise UsageError("usage", f"--until must be over {DRAIN_AHEAD:g} s away, to allow a drain.")
     labels = tuple(dict.fromkeys(label or ()))
 
     def joined(welcome: "Welcome") -> None:
@@ -91,12 +92,14 @@ def join(
         else:
             print(f"Joined as {welcome.name}, with {', '.join(welcome.nodes)}.", flush=True)
 
-    terms = Terms(file, name, labels, workspace, nodes, listen, grace, end, sys.stderr.fileno())
-    trio.run(_until_signal, Membership(terms, joined, note))
+    terms = JoinOptions(
+        file, name, labels, workspace, nodes, listen, grace, end, sys.stderr.fileno()
+    )
+    trio.run(_until_signal, JoinSession(terms, joined, note))
     return DONE
 
 
-async def _until_signal(membership: "Membership") -> None:
+async def _until_signal(membership: "JoinSession") -> None:
     """SIGTERM only ever drains, as schedulers may repeat it. A second Ctrl-C does not wait."""
     import trio
 
@@ -128,7 +131,7 @@ def _moment(text: str) -> float:
         return datetime.fromisoformat(text).timestamp() if text else math.inf
     except ValueError:
         forms = "a time such as 2030-01-31T18:00, a Unix time, or +SECONDS"
-        raise Mistake("usage", f"--until takes {forms}, not {text!r}.") from None
+        raise UsageError("usage", f"--until takes {forms}, not {text!r}.") from None
 
 
 @app.command()
@@ -141,9 +144,9 @@ def revoke(
     """Withdraw an invite. Every machine that joined by it loses its links at once."""
     import trio
 
-    from ..cluster import admission
+    from ..cluster import access
 
-    names = trio.run(admission.revoke, name)
+    names = trio.run(access.revoke, name)
     if as_json:
         print_json({"revoked": names})
     else:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from ..words.errors import Mistake
+from ..client.error_codes import UsageError
 
 if TYPE_CHECKING:
-    from ..options import RunOptions
+    from ..client.options import RunOptions
 
 
 def _one(flag: str, metavar: str, help: str) -> Any:
@@ -77,7 +77,7 @@ def run_options(
     from callboard_actors.flows.flow import Flow
 
     if flow_options and not flow:
-        raise Mistake("usage", "--option sets an option of a flow. Name the flow with --flow.")
+        raise UsageError("usage", "--option sets an option of a flow. Name the flow with --flow.")
     options = {
         "agent": agent,
         "model": model,
@@ -99,7 +99,7 @@ def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, Any]:
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not (name and equals):
-            raise Mistake("usage", f"{flag} takes NAME=VALUE, not {text!r}.")
+            raise UsageError("usage", f"{flag} takes NAME=VALUE, not {text!r}.")
         try:
             found[name] = json.loads(value)
         except (ValueError, RecursionError):
@@ -110,11 +110,11 @@ def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, Any]:
 def read_stdin(limit: int = 16 << 20) -> str:
     data = sys.stdin.buffer.read(limit + 1)
     if len(data) > limit:
-        raise Mistake("input_invalid", f"Standard input is over {limit >> 20} MiB. Name a file.")
+        raise UsageError("input_invalid", f"Standard input is over {limit >> 20} MiB. Name a file.")
     try:
         return data.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
     except UnicodeDecodeError:
-        raise Mistake("input_invalid", "Standard input is not text. Send it as UTF-8.") from None
+        raise UsageError("input_invalid", "Standard input is not text. Send it as UTF-8.") from None
 
 
 def read_arguments(given: str) -> dict[str, Any]:
@@ -125,4 +125,4 @@ def read_arguments(given: str) -> dict[str, Any]:
         problem = "is not an object"
     except (ValueError, RecursionError) as error:
         problem = f"is not JSON ({error})"
-    raise Mistake("usage", f"""--args {problem}. Write it like '{{"name": "value"}}'.""")
+    raise UsageError("usage", f"""--args {problem}. Write it like '{{"name": "value"}}'.""")

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from ..words.errors import explained
-from ..words.text import plain
+from ..client.error_codes import explained
+from ..formatting.text import plain
 
 
 def print_json(data: Any) -> None:
@@ -39,9 +39,9 @@ def _visible(character: str) -> str:
 
 def refuse(error: BaseException, as_json: bool) -> int:
     """Report an error and give the exit status. One that is a bug is raised again."""
-    from callboard_bus.errors import sole
+    from callboard_bus.errors import unwrap_group
 
-    status, problems = explained(sole(error))
+    status, problems = explained(unwrap_group(error))
     if as_json:
         print_json({"errors": problems})
     else:

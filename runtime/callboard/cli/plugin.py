@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..words.errors import FAILED, WRONG
+from ..formatting.exit_status import FAILED, WRONG
 from .options import Add, From, Json, Remove
 from .output import print_json, show
 
 if TYPE_CHECKING:
-    from callboard_actors.tasks.resolution import Resolve
+    from callboard_actors.protocol.specs import Resolve
 
-    from ..plugins.reports import Report
+    from ..plugins.reports import CommandReport
 
 app = typer.Typer(help="Write, install, trust and inspect plugins.", no_args_is_help=True)
 
@@ -28,18 +28,17 @@ _FAILURES = ("fetch_failed", "snapshot_failed", "file_error")
 @app.command()
 def new(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Write a small marketplace that works, to start from."""
-    from ..plugins import actions
+    from ..plugins import commands
 
-    _finish(as_json, lambda: actions.new(folder))
+    _finish(as_json, lambda: commands.new(folder))
 
 
 @app.command()
 def check(path: Path, as_json: Json = False) -> None:
     """Report every problem in a marketplace or a project, which runs its code."""
-    from ..plugins import actions
-    from ..projects import review
+    from ..plugins import commands
 
-    examine = review.check if review.is_only_a_project(path) else actions.check
+    examine = commands.check_project if commands.is_only_a_project(path) else commands.check
     _finish(as_json, _in_trio(lambda: examine(path)))
 
 
@@ -50,9 +49,10 @@ def install(
     as_json: Json = False,
 ) -> None:
     """Copy a marketplace or a plugin into the store. None of its code runs."""
-    from ..plugins import reports, store
+    from ..plugins import reports
+    from ..plugins.store import install
 
-    _finish(as_json, lambda: reports.changed(store.install(source, ref)))
+    _finish(as_json, lambda: reports.changed(install.install(source, ref)))
 
 
 @app.command()
@@ -62,8 +62,7 @@ def trust(
     as_json: Json = False,
 ) -> None:
     """Show what a marketplace would run, and let it. The NAME . is this folder's project."""
-    from ..plugins import actions
-    from ..projects import review
+    from ..plugins import commands
 
     def agree(lines: list[str]) -> None:
         if not as_json:
@@ -71,9 +70,11 @@ def trust(
             if sys.stdin.isatty() and not yes:
                 typer.confirm("Trust it?", abort=True)
 
-    async def work() -> "Report":
-        workspace = review.workspace_named(name)
-        return await (review.trust(workspace, agree) if workspace else actions.trust(name, agree))
+    async def work() -> "CommandReport":
+        workspace = commands.workspace_named(name)
+        return await (
+            commands.trust_project(workspace, agree) if workspace else commands.trust(name, agree)
+        )
 
     _finish(as_json, _in_trio(work))
 
@@ -81,20 +82,20 @@ def trust(
 @app.command()
 def update(name: Name, as_json: Json = False) -> None:
     """Fetch a marketplace again. A change to trusted code waits for `trust`."""
-    from ..plugins import reports, store
+    from ..plugins import reports
+    from ..plugins.store import install
 
-    _finish(as_json, lambda: reports.changed(store.update(name)))
+    _finish(as_json, lambda: reports.changed(install.update(name)))
 
 
 @app.command()
 def uninstall(name: Name, as_json: Json = False) -> None:
     """Remove a marketplace, or a saved agent user/ID. Tasks that use it can still finish."""
-    from ..plugins import actions
-    from ..projects import review
+    from ..plugins import commands
 
-    def work() -> "Report":
-        workspace = review.workspace_named(name)
-        return review.distrust(workspace) if workspace else actions.uninstall(name)
+    def work() -> "CommandReport":
+        workspace = commands.workspace_named(name)
+        return commands.distrust_project(workspace) if workspace else commands.uninstall(name)
 
     _finish(as_json, work)
 
@@ -102,17 +103,17 @@ def uninstall(name: Name, as_json: Json = False) -> None:
 @app.command("list")
 def list_plugins(as_json: Json = False) -> None:
     """List the installed plugins, your own and this folder's project."""
-    from ..plugins import actions
+    from ..plugins import commands
 
-    _finish(as_json, lambda: actions.plugins(os.getcwd()))
+    _finish(as_json, lambda: commands.plugins(os.getcwd()))
 
 
 @app.command()
 def agents(folders: From = None, as_json: Json = False) -> None:
     """List the agents that can be run."""
-    from ..plugins import actions
+    from ..plugins import commands
 
-    _finish(as_json, _in_trio(lambda: actions.agents(folders or ())))
+    _finish(as_json, _in_trio(lambda: commands.agents(folders or ())))
 
 
 @app.command()
@@ -126,10 +127,10 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Show what an agent is made of, and where each part is from."""
-    from ..plugins import actions
+    from ..plugins import commands
 
     request = _request(agent, add, remove, folders, model)
-    _finish(as_json, _in_trio(lambda: actions.resolve(request, show_prompt=prompt)))
+    _finish(as_json, _in_trio(lambda: commands.resolve(request, show_prompt=prompt)))
 
 
 @app.command()
@@ -143,9 +144,9 @@ def save_agent(
     as_json: Json = False,
 ) -> None:
     """Save an agent, with plugins added and removed, as user/ID."""
-    from ..plugins import actions
+    from ..plugins import commands
 
-    _finish(as_json, _in_trio(lambda: actions.save_agent(id, _request(parent, add, remove))))
+    _finish(as_json, _in_trio(lambda: commands.save_agent(id, _request(parent, add, remove))))
 
 
 def _request(
@@ -155,7 +156,7 @@ def _request(
     folders: list[Path] | None = None,
     model: str = "",
 ) -> "Resolve":
-    from callboard_actors.tasks.resolution import Resolve
+    from callboard_actors.protocol.specs import Resolve
 
     return Resolve(
         agent=agent,
@@ -167,22 +168,22 @@ def _request(
     )
 
 
-def _in_trio(work: Callable[[], Awaitable["Report"]]) -> Callable[[], "Report"]:
-    def run() -> "Report":
+def _in_trio(work: Callable[[], Awaitable["CommandReport"]]) -> Callable[[], "CommandReport"]:
+    def run() -> "CommandReport":
         import trio
 
-        from callboard_bus.errors import sole
+        from callboard_bus.errors import unwrap_group
 
         try:
             return trio.run(work)
         except BaseExceptionGroup as group:
-            raise sole(group) from None
+            raise unwrap_group(group) from None
 
     return run
 
 
-def _finish(as_json: bool, work: Callable[[], "Report"]) -> None:
-    from callboard_actors.tasks.resolution import Problem
+def _finish(as_json: bool, work: Callable[[], "CommandReport"]) -> None:
+    from callboard_actors.protocol.specs import Problem
 
     from ..plugins.records import PluginError
 

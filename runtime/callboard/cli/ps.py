@@ -2,7 +2,7 @@
 
 import sys
 
-from ..words.text import table
+from ..formatting.text import table
 from .options import Json
 from .output import note, print_json, show
 
@@ -11,9 +11,9 @@ def ps(as_json: Json = False) -> None:
     """Show the nodes and actors of every live supervisor."""
     import trio
 
-    from ..presence import census
+    from ..supervisor.discovery import system_statuses
 
-    roster = trio.run(census)
+    roster = trio.run(system_statuses)
     if as_json:
         print_json(roster.model_dump())
     elif not roster.nodes:

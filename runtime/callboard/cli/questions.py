@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..words.advice import choices, wording
-from ..words.text import plain
-from .call_tree import Event
-from .displays import Display
+from ..formatting.hints import choices, wording
+from ..formatting.text import plain
+from .display.call_tree import Event
+from .display.events import Display
 from .output import note
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
+    from ..client.runtime import Runtime
 
 _LONGEST_LINE = 65536
 
@@ -45,7 +45,7 @@ class Asker:
                         await self._ask(question)
 
     async def _ask(self, question: Event) -> None:
-        from ..supervisor.requests import WrongRequest
+        from ..supervisor.messages import WrongRequest
 
         note(wording(question))
         while True:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..words.errors import Mistake
+from ..client.error_codes import UsageError
 from . import options as shared
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
-    from ..task import Task
+    from ..client.runtime import Runtime
+    from ..client.task import Task
 
 
 def run(
@@ -38,13 +38,13 @@ def run(
     as_json: shared.Json = False,
 ) -> int:
     """Run a task, showing each call as it is made. Ctrl-C leaves the task resumable."""
-    from .following import follow
+    from .session import follow
 
     if flow and workflow:
-        raise Mistake("usage", "Give either --flow or --workflow, not both.")
+        raise UsageError("usage", "Give either --flow or --workflow, not both.")
     text = shared.read_stdin() if task == "-" else task
     if not (text.strip() or flow or workflow):
-        raise Mistake("usage", 'The task is empty. Say what to do: callboard run "TASK".')
+        raise UsageError("usage", 'The task is empty. Say what to do: callboard run "TASK".')
 
     async def begin(runtime: "Runtime") -> "Task":
         options = shared.run_options(

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..words.errors import Mistake
-from ..words.text import count
+from ..client.error_codes import UsageError
+from ..formatting.text import count
 from . import options as shared
-from .opening import in_runtime
 from .output import note, print_json
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
+    from ..client.runtime import Runtime
 
 
 def serve(
@@ -46,8 +46,8 @@ def serve(
     The options of `run` are the defaults of every request. The token is new at each start, unless
     CALLBOARD_TOKEN sets it.
     """
-    from ..server import serving
-    from ..server.guard import LOOPBACK
+    from ..server import main
+    from ..server.auth import LOOPBACK
 
     token = _token()
     defaults = shared.run_options(
@@ -73,7 +73,7 @@ def serve(
             note(f"{resumption}Ctrl-C ends the server. Unfinished work goes on at its next start.")
 
     async def work(runtime: "Runtime") -> None:
-        await serving.serve(
+        await main.serve(
             runtime,
             listener,
             token=token,
@@ -83,7 +83,7 @@ def serve(
             on_ready=announce,
         )
 
-    with serving.listen(host or "127.0.0.1", port) as listener:
+    with main.listen(host or "127.0.0.1", port) as listener:
         in_runtime(work, nodes=nodes, listen=listen, on=on, folders=folders)
 
 
@@ -91,7 +91,7 @@ def _token() -> str:
     """Taken out of the environment, so that no node or tool inherits it."""
     token = os.environ.pop("CALLBOARD_TOKEN", "") or secrets.token_urlsafe(32)
     if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
-        raise Mistake("usage", "CALLBOARD_TOKEN needs 16 or more letters, digits, - or _.")
+        raise UsageError("usage", "CALLBOARD_TOKEN needs 16 or more letters, digits, - or _.")
     return token
 
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..words.text import brief, command, count, subject, table
+from ..formatting.text import brief, command, count, subject, table
 from . import output
-from .call_tree import MARKS
-from .opening import in_runtime
+from .display.call_tree import MARKS
 from .options import Json, Limit, Listen, Nodes, On, pairs
 from .output import note, print_json
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from ..runtime import Runtime
-    from ..task import Task
+    from ..client.runtime import Runtime
+    from ..client.task import Task
 
 app = typer.Typer(help="List, watch, steer and resume tasks.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def show(id: Id, as_json: Json = False) -> None:
 @app.command()
 def watch(id: Id, as_json: Json = False) -> int:
     """Follow a task from its start until it ends. Ctrl-C ends only the watching."""
-    from .following import follow
+    from .session import follow
 
     async def begin(runtime: "Runtime") -> "Task":
         return runtime.task(id)
@@ -99,10 +99,10 @@ def resume(
     as_json: Json = False,
 ) -> int:
     """Go on with a task that was stopped, was interrupted, or failed."""
-    from ..cluster.reach import reach_of
-    from .following import follow
+    from ..cluster.saved_options import saved_cluster_options
+    from .session import follow
 
-    limits, reach = pairs("--limit", limit), reach_of(id)
+    limits, reach = pairs("--limit", limit), saved_cluster_options(id)
     return follow(
         lambda runtime: runtime.resume(id, retry_lost=retry_lost, limits=limits),
         as_json=as_json,

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..words.errors import Mistake
-from ..words.text import brief, table
+from ..client.error_codes import UsageError
+from ..formatting.text import brief, table
 from . import output
-from .opening import in_runtime
 from .options import HERE, Add, Agent, Cwd, From, Json, Remove, read_arguments, run_options
 from .output import print_json, print_value
+from .session import in_runtime
 
 if TYPE_CHECKING:
-    from callboard_actors.tasks.resolution import Resolution, ToolSpec
+    from callboard_actors.protocol.specs import Resolution, ToolSpec
 
-    from ..runtime import Runtime
+    from ..client.runtime import Runtime
 
 app = typer.Typer(help="Try one of an agent's tools, with no model.", no_args_is_help=True)
 
@@ -34,7 +34,7 @@ def list_tools(
     as_json: Json = False,
 ) -> None:
     """List the agent's tools."""
-    from ..options import resolution_of
+    from ..client.options import resolution_of
 
     options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
     resolution = in_runtime(lambda runtime: resolution_of(runtime, options, folders))
@@ -58,7 +58,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a tool's description and the schema of its arguments."""
-    from ..options import resolution_of
+    from ..client.options import resolution_of
 
     options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
     tool = _find(name, in_runtime(lambda runtime: resolution_of(runtime, options, folders)))
@@ -84,11 +84,11 @@ def call(
     as_json: Json = False,
 ) -> int:
     """Call a tool and print its value. Hooks apply; approval does not, since you chose the call."""
-    from ..options import resolution_of
-    from ..words.advice import advice, exit_status
-    from .calling import CallTool
-    from .displays import Display
-    from .following import attend
+    from ..client.options import resolution_of
+    from ..formatting.hints import advice, exit_status
+    from .display.events import Display
+    from .session import attend
+    from .tool_flow import CallTool
 
     arguments = read_arguments(args)
     options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
@@ -101,7 +101,9 @@ def call(
 
     result = in_runtime(work, nodes=1, folders=folders)
     if result["reason"] == "arguments":
-        raise Mistake("arguments_invalid", f"{result['error']} (see `callboard tool show {name}`)")
+        raise UsageError(
+            "arguments_invalid", f"{result['error']} (see `callboard tool show {name}`)"
+        )
     value = result["outputs"].get("value")
     if as_json:
         print_json({key: result[key] for key in ("task", "status", "error")} | {"value": value})
@@ -119,4 +121,4 @@ def _find(name: str, resolution: "Resolution") -> "ToolSpec":
         has_it = any(tool.name == name for tool in resolution.tools)
         return resolution.tool_named(name if has_it else FLUX_NAMES.get(name, name))
     except LookupError as error:
-        raise Mistake("tool_unknown", str(error)) from None
+        raise UsageError("tool_unknown", str(error)) from None

@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from callboard_actors.flows.outcomes import FlowTargetUnknown
+from callboard_actors.config.documents import read_document
+from callboard_actors.flows.results import FlowTargetUnknown
 from callboard_actors.flows.targets import Targets
-from callboard_actors.flows.workflow import Workflow
-from callboard_actors.machine.documents import read_document
-from callboard_actors.tasks.resolution import Resolution
+from callboard_actors.flows.workflow.model import Workflow
+from callboard_actors.protocol.specs import Resolution
 
-from ..options import RunOptions, resolution_of
-from ..runtime import Runtime
-from ..words.errors import Mistake
+from ..client.error_codes import UsageError
+from ..client.options import RunOptions, resolution_of
+from ..client.runtime import Runtime
 
 
 async def use_workflow(
     runtime: Runtime, file: Path, options: RunOptions, folders: Iterable[Path] | None
 ) -> dict[str, Any]:
-    """Have `options` run the file's steps, and give those. Raises `Mistake` if they cannot run."""
+    """Have `options` run the file's steps, and give those. Raises `UsageError`."""
     workflow, options["flow"] = _read(file), "workflow"
     _check_targets(file, workflow, await resolution_of(runtime, options, folders))
     return workflow.to_dict()
@@ -33,7 +33,7 @@ def _read(file: Path) -> Workflow:
         problem = "it is nested too deeply"
     except ValueError as error:
         problem = str(error)
-    raise Mistake("workflow_invalid", f"{file}: {problem}")
+    raise UsageError("workflow_invalid", f"{file}: {problem}")
 
 
 def _check_targets(file: Path, workflow: Workflow, resolution: Resolution) -> None:
@@ -42,4 +42,4 @@ def _check_targets(file: Path, workflow: Workflow, resolution: Resolution) -> No
         try:
             targets.find(step.target)
         except FlowTargetUnknown as error:
-            raise Mistake("workflow_invalid", f"{file}: the step {step.id!r}: {error}") from None
+            raise UsageError("workflow_invalid", f"{file}: the step {step.id!r}: {error}") from None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from callboard_actors.core.worker import Orders
+from callboard_actors.core.nodes.main import NodeConfig
 from callboard_bus import Data, Message, Refusal
 
 REGISTRAR = "registrar"
@@ -28,7 +28,7 @@ class Hello(Message[None]):
     release: str
 
 
-class Attend(Message[str]):
+class JoinCluster(Message[str]):
     """Offer a machine. It is a member while this ask lasts; the reply says why it has ended."""
 
     name: str
@@ -49,14 +49,14 @@ class Leave(Message[None]):
     name: str
 
 
-class Standing(Data):
+class MembershipStatus(Data):
     address: str
     credentials: dict[str, str]
     """For each machine, the public key of its invite."""
     shut_out: bool
 
 
-class Refresh(Message[Standing]):
+class Refresh(Message[MembershipStatus]):
     """Read the home's invites again."""
 
     shut_out: str = ""
@@ -86,11 +86,11 @@ class Program(Data):
 class Fork(Message[int]):
     """Replies with the node's pid."""
 
-    orders: Orders
+    orders: NodeConfig
     program: Program
 
 
-class Wait(Message[int]):
+class WaitForExit(Message[int]):
     """Replies with the node's exit code, once it and all that it started are dead."""
 
     serial: int
@@ -103,14 +103,14 @@ class Kill(Message[None]):
 # To the depot.
 
 
-class Place(Data):
+class SnapshotLocation(Data):
     """A folder of the supervisor's machine, and the checksum of what it holds."""
 
     root: str
     checksum: str
 
 
-class FindSnapshot(Message[Place]):
+class FindSnapshot(Message[SnapshotLocation]):
     """Replies with the snapshot that holds `path`."""
 
     path: str
@@ -146,7 +146,7 @@ class Returned(Data):
     """The name of a built-in exception, whose text is then `value`."""
 
 
-class Call(Message[Returned]):
+class CallFunction(Message[Returned]):
     """Run one of the few functions that must see the supervisor's machine."""
 
     node: str

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from .views import Summary
+from .projections import Summary
 
 _SEAL = b"\n\n"
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from callboard_actors.tasks.resolution import Resolve
-from callboard_actors.tasks.task import STEPS, Intent, Job, Limits, Outcome, Record
+from callboard_actors.protocol.specs import Resolve
+from callboard_actors.protocol.tasks import STEPS, Intent, Job, Limits, Outcome, Record
 from callboard_bus import Data, Refusal
 from callboard_bus.codec import decode
 
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     body: bytes
 
 
-MarkName = Literal[
+TransitionName = Literal[
     "attempt",  # It is being delivered to the node in `text`.
     "unplaced",  # No node can take it. It waits for what `text` says.
     "unstarted",  # It was never delivered.
@@ -53,8 +53,8 @@ MarkName = Literal[
 ]
 
 
-class Mark(Data):
-    name: MarkName
+class Transition(Data):
+    name: TransitionName
     text: str = ""
     limits: Limits | None = None
     seconds: float = 0
@@ -109,7 +109,7 @@ class State:
     def count_ending(self) -> None:
         self.endings, self.since = self.endings + 1, 0
 
-    def apply(self, mark: Mark) -> None:
+    def apply(self, mark: Transition) -> None:
         self.limits = mark.limits or self.limits
         match mark.name:
             case "attempt":
@@ -151,7 +151,7 @@ def fold(rows: Iterable[Row], states: dict[str, State]) -> dict[str, State]:
             state.order, state.retried = row.number, False
             state.count_ending()
         elif row.kind == "mark":
-            mark = decode(Mark, row.body)
+            mark = decode(Transition, row.body)
             state.apply(mark)
             if mark.name == "limited":
                 state.clock_zero = row.time - mark.seconds

@@ -19,13 +19,13 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.machine.home import state_dir
+from callboard_actors.config.home import state_dir
 from callboard_bus import CodecError
 
-from . import places
-from .lease import Lease
+from . import relocation
+from .lock import OwnerLock
+from .overflow import OverflowFile
 from .records import JournalError, Row, RowKind, State, UnknownTask, fold
-from .reserve import Reserve
 
 FORMAT = 1
 
@@ -71,7 +71,7 @@ def indexes() -> list[tuple[str, str]]:
 
 
 class Journal:
-    def __init__(self, id: str, door: str, mailbox: str) -> None:
+    def __init__(self, id: str, control_address: str, mailbox: str) -> None:
         """Adopt a journal with a new epoch, or make a new one if `id` is empty.
 
         Raises `Taken` if it has an owner, `UnknownTask` if there is none, and `JournalError` if it
@@ -85,21 +85,21 @@ class Journal:
         self.closed = False
         self.epoch = 0
         self.on_failure: Callable[[JournalError], None] = lambda error: None
-        self._reserve = Reserve(self.path.with_suffix(".reserve"))
+        self._reserve = OverflowFile(self.path.with_suffix(".reserve"))
         self._rows: list[Row] = []
         """Those that no commit has taken yet. The first `_inserted` are in the transaction."""
-        self._inserted = self._precious = 0
+        self._inserted = self._must_sync = 0
         self._appended, self._wanted, self._committed = trio.Event(), trio.Event(), trio.Event()
         self._using = trio.Lock()
         self._thread = trio.CapacityLimiter(1)
         self._commit_time = 0.0
         with self._explaining("opened"):
-            self._lease = Lease(self.path.with_suffix(".lock"))
+            self._lease = OwnerLock(self.path.with_suffix(".lock"))
             try:
                 if id:
                     _require(id)  # Its last owner may have pruned it.
                 self._open()
-                self._claim(door, mailbox)
+                self._claim(control_address, mailbox)
             except BaseException:
                 self._let_go()
                 raise
@@ -122,9 +122,9 @@ class Journal:
         if version == 0:
             db.executescript(_SCHEMA)
 
-    def _claim(self, door: str, mailbox: str) -> None:
+    def _claim(self, control_address: str, mailbox: str) -> None:
         """Take in what the last owner left in the reserve, and begin a new epoch."""
-        db, now = self._db, places.current()
+        db, now = self._db, relocation.current()
         with self._writing():
             db.execute("BEGIN")
             here = [(name, os.fsencode(path)) for name, path in now.items()]
@@ -133,10 +133,10 @@ class Journal:
             added = db.execute("INSERT INTO epochs (time) VALUES (?)", (time.time(),))
             db.execute("COMMIT")
             self.epoch = added.lastrowid or 0
-            self._lease.sign(door, mailbox, self.epoch)
+            self._lease.sign(control_address, mailbox, self.epoch)
             self._reserve.set_aside()
         earlier = [(name, os.fsdecode(path)) for name, path in db.execute("SELECT * FROM places")]
-        self._moves = places.Moves(now, earlier)
+        self._moves = relocation.Relocation(now, earlier)
         self.last: int = db.execute("SELECT coalesce(max(number), 0) FROM rows").fetchone()[0]
         self._on_disk: int = self.last
 
@@ -147,10 +147,10 @@ class Journal:
         parent: str,
         task: str,
         body: bytes,
-        precious: bool = False,
+        must_sync: bool = False,
         ago: float = 0,
     ) -> None:
-        """Add a row. A `precious` one records something that cannot be had again for nothing.
+        """Add a row. A `must_sync` one records something that cannot be had again for nothing.
 
         It is dated `ago` seconds back.
         """
@@ -161,14 +161,14 @@ class Journal:
                 self._reserve.keep([row])
             return
         self._rows.append(row)
-        if precious:
-            self._precious = self.last
+        if must_sync:
+            self._must_sync = self.last
         self._appended.set()
 
     @property
-    def holds_precious(self) -> bool:
+    def needs_sync(self) -> bool:
         """Whether a precious row has yet to reach the disk."""
-        return self._precious > self._on_disk
+        return self._must_sync > self._on_disk
 
     def check(self) -> None:
         """Raise `JournalError` if nothing more can be written."""

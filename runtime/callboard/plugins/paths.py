@@ -5,7 +5,7 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from callboard_actors.machine.home import state_dir, sync_folder
+from callboard_actors.config.home import state_dir, sync_folder
 
 BUILT_IN_ROOT = Path(__file__).resolve().parent.parent / "builtin"
 

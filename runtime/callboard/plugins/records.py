@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from callboard_actors.agent.declare import AgentSpec, Prefers, Requires, Subagent
-from callboard_actors.tasks.resolution import (
+from callboard_actors.agents.agent import AgentSpec, Prefers, Requires, Subagent
+from callboard_actors.protocol.specs import (
     CatalogSpec,
     CommandSpec,
     FlowSpec,

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from callboard_actors.tasks.resolution import ENV_TEMPLATE, Problem, Resolution
+from callboard_actors.protocol.specs import ENV_TEMPLATE, Problem, Resolution
 
-from ..words.text import table
-from . import store
-from .library import Library
+from ..formatting.text import table
 from .records import USER, PluginError, PluginRecord
+from .resolution.lookup import Library
+from .store import install
 
 _FILES_SHOWN = 200
 
 
 @dataclass(frozen=True)
-class Report:
+class CommandReport:
     data: dict[str, Any]
     lines: Iterable[str]
     """Each is shown as one line, whatever a plugin put in it."""
@@ -26,8 +26,8 @@ class Report:
 
 def checked(
     name: str, plugins: list[str], agents: list[str], problems: Sequence[Problem]
-) -> Report:
-    from .check import ADVISORY
+) -> CommandReport:
+    from .validate import ADVISORY
 
     errors = [problem for problem in problems if problem.code not in ADVISORY]
     data = {
@@ -39,10 +39,12 @@ def checked(
     counts = [_count(plugins, "plugin"), _count(agents, "agent")]
     lines = [f"error {problem.code}: {problem.message}" for problem in errors]
     lines.append(f"{name}: {', '.join(counts)}, {_count(errors, 'error')}.")
-    return Report(data, lines, [p for p in problems if p.code in ADVISORY], 2 if errors else 0)
+    return CommandReport(
+        data, lines, [p for p in problems if p.code in ADVISORY], 2 if errors else 0
+    )
 
 
-def changed(change: store.Change) -> Report:
+def changed(change: install.StoreChange) -> CommandReport:
     marketplace, name = change.marketplace, change.entry.name
     has_code = bool(marketplace.agent_files) or any(p.needs_trust for p in marketplace.plugins)
     waits = change.status == "held" or (has_code and not change.entry.trusted_code)
@@ -61,13 +63,13 @@ def changed(change: store.Change) -> Report:
         "needs_trust": waits,
         "plugins": [plugin.id for plugin in marketplace.plugins],
     }
-    return Report(data, lines, list(marketplace.all_problems()))
+    return CommandReport(data, lines, list(marketplace.all_problems()))
 
 
-def listed(rows: list[dict[str, Any]], warnings: Sequence[Problem]) -> Report:
+def listed(rows: list[dict[str, Any]], warnings: Sequence[Problem]) -> CommandReport:
     cells = ("{marketplace}/{id}", "{version}", "{state}", "{description:.60}")
     lines = _table([cell.format_map(row) for cell in cells] for row in rows)
-    return Report({"plugins": rows}, lines, warnings)
+    return CommandReport({"plugins": rows}, lines, warnings)
 
 
 def plugin_row(plugin: PluginRecord, trusted: bool, held: bool = False) -> dict[str, Any]:
@@ -83,7 +85,7 @@ def plugin_row(plugin: PluginRecord, trusted: bool, held: bool = False) -> dict[
     }
 
 
-def agents_in(library: Library) -> Report:
+def agents_in(library: Library) -> CommandReport:
     found = list(library.agents())
     warnings: list[Problem] = []
     for id in sorted(library.saved):
@@ -98,10 +100,10 @@ def agents_in(library: Library) -> Report:
         for agent in found
     ]
     lines = _table([agent.ref, agent.spec.version, agent.spec.description] for agent in found)
-    return Report({"agents": rows}, lines, warnings)
+    return CommandReport({"agents": rows}, lines, warnings)
 
 
-def resolved(resolution: Resolution, *, show_prompt: bool = False) -> Report:
+def resolved(resolution: Resolution, *, show_prompt: bool = False) -> CommandReport:
     data = {
         "agent": resolution.agent,
         "plugins": [use.model_dump() for use in resolution.plugins],
@@ -117,7 +119,7 @@ def resolved(resolution: Resolution, *, show_prompt: bool = False) -> Report:
         "checksum": resolution.checksum,
     }
     lines = _prompt(resolution) if show_prompt else _summary(resolution, data)
-    return Report(data, lines, resolution.warnings)
+    return CommandReport(data, lines, resolution.warnings)
 
 
 def trust_notice(
@@ -134,7 +136,7 @@ def trust_notice(
 
 
 def what_runs(plugin: PluginRecord) -> Iterator[str]:
-    from .formats.claude_hooks import Command
+    from .formats.claude.hooks import HookCommand
 
     yield from (f"Python {file}" for file in plugin.python)
     for server in plugin.servers:
@@ -143,7 +145,8 @@ def what_runs(plugin: PluginRecord) -> Iterator[str]:
         yield f"server {server.name}: {' '.join([*settings, line])}".replace(plugin.root, ".")
         yield from (f"reads ${name}" for name in (server.bearer_env, *server.pass_env) if name)
     for hook in plugin.hooks:
-        yield f"hook on {hook.event}: {Command.model_validate_json(hook.code.arguments[0]).command}"
+        command = HookCommand.model_validate_json(hook.code.arguments[0]).command
+        yield f"hook on {hook.event}: {command}"
     yield from (f"subagent {subagent.declared.id}" for subagent in plugin.subagents)
     yield from (f"brings in the plugin {text}" for text in (*plugin.requires, *plugin.members))
     yield from (f"installs {line}" for line in plugin.requirements.splitlines() if line.strip())

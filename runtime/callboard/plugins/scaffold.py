@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from .formats.detection import MANIFEST, MARKETPLACE
 from .formats.manifest import SCHEMA
-from .formats.naming import MANIFEST, MARKETPLACE
 from .records import BUILT_IN, EXTENSION, USER, PluginError
 
 _AGENT = '''\

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from callboard_actors.tasks.resolution import CommandSpec
+from callboard_actors.protocol.specs import CommandSpec
 
 from .records import PluginError
 

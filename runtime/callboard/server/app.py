@@ -15,10 +15,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from .api import ENDPOINTS
-from .endpoints import Endpoint
-from .guard import Guard
+from .auth import Guard
+from .endpoints import ApiRoute
+from .errors import Refused
 from .openapi import describe
-from .refusals import Refused
 from .service import Service
 
 BOARD = Path(__file__).with_name("board")
@@ -26,7 +26,7 @@ BOARD = Path(__file__).with_name("board")
 
 def application(service: Service, token: str, hosts: Iterable[str]) -> ASGIApp:
     mimetypes.add_type("text/javascript", ".js")  # Whatever this system's own table says.
-    endpoints = [*ENDPOINTS, Endpoint("GET", "/v1/openapi.json", _openapi)]
+    endpoints = [*ENDPOINTS, ApiRoute("GET", "/v1/openapi.json", _openapi)]
     app = Starlette(
         routes=[
             *(Route(each.path, each.respond, methods=[each.method]) for each in endpoints),

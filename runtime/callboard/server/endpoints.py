@@ -17,7 +17,7 @@ from starlette.responses import Response
 
 from callboard_bus.codec import explain
 
-from .refusals import Refused, refusal_for
+from .errors import Refused, refusal_for
 
 MAX_BODY = 8 << 20
 
@@ -38,7 +38,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ApiRoute:
     method: str
     path: str
     function: Callable[..., Awaitable[Any]]
@@ -102,11 +102,11 @@ def _check_size(size: int) -> None:
         raise Refused(413, "input_too_large", message)
 
 
-class Endpoints:
+class ApiRoutes:
     def __init__(self) -> None:
-        self._all: list[Endpoint] = []
+        self._all: list[ApiRoute] = []
 
-    def __iter__(self) -> Iterator[Endpoint]:
+    def __iter__(self) -> Iterator[ApiRoute]:
         return iter(self._all)
 
     def get(self, path: str, shape: Any = None) -> Callable[[Function], Function]:
@@ -117,7 +117,7 @@ class Endpoints:
 
     def _adder(self, method: str, path: str, shape: Any) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
-            self._all.append(Endpoint(method, f"/v1{path}", function, shape))
+            self._all.append(ApiRoute(method, f"/v1{path}", function, shape))
             return function
 
         return add

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from .endpoints import Endpoint
-from .refusals import Errors
+from .endpoints import ApiRoute
+from .errors import Errors
 from .streams import EventStream
 
 Schema = dict[str, Any]
 
 
-def describe(endpoints: Iterable[Endpoint]) -> Schema:
+def describe(endpoints: Iterable[ApiRoute]) -> Schema:
     endpoints = list(endpoints)
     adapters: dict[Any, TypeAdapter[Any]] = {Errors: TypeAdapter(Errors)}
     for endpoint in endpoints:
@@ -41,7 +41,7 @@ def describe(endpoints: Iterable[Endpoint]) -> Schema:
     }
 
 
-def _operation(endpoint: Endpoint, schemas: dict[Any, Schema]) -> Schema:
+def _operation(endpoint: ApiRoute, schemas: dict[Any, Schema]) -> Schema:
     summary, _, more = (inspect.getdoc(endpoint.function) or "").partition("\n\n")
     stream = {"text/event-stream": {"schema": {"type": "string"}}}
     content = _json(schemas[endpoint]) if endpoint in schemas else stream

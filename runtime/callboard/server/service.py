@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 import trio
 
-from callboard_actors.tasks.resolution import Resolution, Resolve
+from callboard_actors.protocol.specs import Resolution, Resolve
 
+from ..client.options import RunOptions, job_options, resolved, setup_of
+from ..client.runtime import Runtime
 from ..journal.records import Setup
-from ..options import RunOptions, job_options, resolved, setup_of
-from ..plugins.library import Library
-from ..plugins.loader import Loader
-from ..runtime import Runtime
-from .backlogs import Backlogs
+from ..plugins.resolution.loader import Loader
+from ..plugins.resolution.lookup import Library
+from .mailbox_stats import MailboxStats
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Service:
     """The options that the server was started with, for requests that name none."""
     folders: tuple[str, ...]
     loader: Loader
-    backlogs: Backlogs
+    backlogs: MailboxStats
     _loading: trio.Lock = field(default_factory=trio.Lock)
 
     def options(self, given: RunOptions) -> RunOptions:

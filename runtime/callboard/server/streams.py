@@ -14,10 +14,10 @@ from starlette.responses import StreamingResponse
 
 from callboard_bus import CallboardError
 
-from ..journal.views import Event
-from ..runtime import Runtime
-from ..service_client import client_of
-from ..supervisor.requests import Batch, Cursor, Watch
+from ..client.runtime import Runtime
+from ..client.service_client import client_of
+from ..journal.projections import Event
+from ..supervisor.messages import Batch, Cursor, Watch
 
 EVENT_ID = r"^[0-9]{1,15}\.[0-9]{1,15}\.[0-9]{1,15}$"
 

@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from callboard_actors.tasks.task import Intent, Question
-from callboard_actors.tasks.values import jsonable
+from callboard_actors.execution.serialization import jsonable
+from callboard_actors.protocol.tasks import Intent, Question
 from callboard_actors.tools.approval import ALWAYS
 from callboard_bus.codec import decode
 
-from .requests import WrongRequest
+from .messages import WrongRequest
 
 _YES = {"y", "yes", "true", "1", "ok", "allow"}
 _NO = {"n", "no", "false", "0", "deny"}

@@ -7,15 +7,15 @@ from typing import Any
 
 import trio
 
-from callboard_actors.machine.home import state_dir, write_atomically
-from callboard_actors.tasks.resolution import Resolve
-from callboard_actors.tasks.task import Job, Limits
+from callboard_actors.config.home import state_dir, write_atomically
+from callboard_actors.protocol.specs import Resolve
+from callboard_actors.protocol.tasks import Job, Limits
 from callboard_bus.codec import decode, encode
 
 from ..journal.records import Setup, UnknownTask, journal_of
 from ..journal.store import path_of
 from ..plugins.references import without
-from .books import Book
+from .open_journals import OpenJournal
 
 
 def _signpost(key: str) -> Path:
@@ -39,7 +39,7 @@ def with_plugins(old: Resolve, add: tuple[str, ...], remove: tuple[str, ...]) ->
     return old.model_copy(update={"add": (*added, *add), "remove": (*removed, *remove)})
 
 
-async def create(book: Book, setup: Setup) -> str:
+async def create(book: OpenJournal, setup: Setup) -> str:
     """The id of a new conversation; or of the one that got that key first."""
     id = f"{book.journal.id}-c{book.journal.last + 1}"
     job = setup.job.model_copy(update={"conversation": id})
@@ -53,7 +53,7 @@ def _put_up(signpost: Path, id: str) -> None:
         write_atomically(signpost, id, durable=True, replace=False)
 
 
-async def save(book: Book, setup: Setup) -> None:
+async def save(book: OpenJournal, setup: Setup) -> None:
     book.journal.append("conversation", "", setup.job.conversation, "", encode(setup))
     await book.journal.sync()
 
@@ -65,7 +65,7 @@ def changed(setup: Setup, job: dict[str, Any], limits: dict[str, Any]) -> Setup:
     return setup.model_copy(update=update | {"limits": Limits(**(dict(setup.limits) | limits))})
 
 
-async def setup_of(book: Book, id: str) -> Setup:
+async def setup_of(book: OpenJournal, id: str) -> Setup:
     rows = await book.journal.read("parent = ? AND kind = 'conversation'", id)
     if not rows:
         raise UnknownTask(f"there is no conversation {id}")

@@ -8,10 +8,10 @@ import trio
 from callboard_bus import CallboardError
 
 from ..journal import index
+from ..journal.projections import Summary
 from ..journal.records import JournalError, UnknownTask
 from ..journal.store import indexes
-from ..journal.views import Summary
-from .requests import Summaries
+from .messages import Summaries
 
 log = logging.getLogger("callboard")
 

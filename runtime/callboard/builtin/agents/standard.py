@@ -1,4 +1,4 @@
-from callboard.sdk import Agent
+from ...sdk import Agent
 
 
 class Standard(Agent):

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...words.errors import Mistake
+from ...client.error_codes import UsageError
 from .. import options as shared
-from ..opening import in_runtime
+from ..session import in_runtime
 
 if TYPE_CHECKING:
-    from ...runtime import Runtime
+    from ...client.runtime import Runtime
     from .reading import Reader
     from .views import View
 
@@ -48,9 +48,11 @@ def chat(
 ) -> int:
     """Talk with an agent. /help lists the commands. Piped input is one message a line."""
     if flow and workflow:
-        raise Mistake("usage", "Give either --flow or --workflow, not both.")
+        raise UsageError("usage", "Give either --flow or --workflow, not both.")
     if sys.stdin is None:
-        raise Mistake("usage", "Standard input is closed. Chat at a terminal, or pipe messages in.")
+        raise UsageError(
+            "usage", "Standard input is closed. Chat at a terminal, or pipe messages in."
+        )
 
     async def work(runtime: "Runtime") -> int:
         from ..workflows import use_workflow

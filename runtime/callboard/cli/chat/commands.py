@@ -7,20 +7,20 @@ from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 from typing import NamedTuple, cast, get_args
 
-from callboard_actors.agent import window
-from callboard_actors.agent.transcript import COMPACT, transcript
-from callboard_actors.models.chat import Usage
+from callboard_actors.agents import context_window as window
+from callboard_actors.flows.transcript import COMPACT, transcript
 from callboard_actors.models.names import context_window
-from callboard_actors.tools.approval import Policy
+from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.tools import Policy
 
-from ...words.errors import Mistake
-from ...words.text import brief, count
+from ...client.error_codes import UsageError
+from ...formatting.text import brief, count
 from ..tasks import tree_rows
 from .state import Chat
 from .turn import follow
-from .views import Reply, shortfall
+from .views import CommandReply, shortfall
 
-Run = Callable[[Chat, str], Awaitable[Reply]]
+Run = Callable[[Chat, str], Awaitable[CommandReply]]
 
 
 class Command(NamedTuple):
@@ -57,10 +57,10 @@ def offered(chat: Chat) -> dict[str, str]:
     return {name: help for name, _, help in _catalog(chat)}
 
 
-def unknown(chat: Chat, name: str) -> Mistake:
+def unknown(chat: Chat, name: str) -> UsageError:
     close = get_close_matches(name, offered(chat), n=1)
     cure = f"Did you mean /{close[0]}?" if close else "/help lists them."
-    return Mistake("command_unknown", f"There is no command /{brief(name, 60)}. {cure}")
+    return UsageError("command_unknown", f"There is no command /{brief(name, 60)}. {cure}")
 
 
 def _catalog(chat: Chat) -> list[tuple[str, str, str]]:
@@ -78,9 +78,9 @@ def _catalog(chat: Chat) -> list[tuple[str, str, str]]:
 
 def _command(name: str, hint: str = "") -> Callable[[Run], Run]:
     def register(run: Run) -> Run:
-        async def checked(chat: Chat, arguments: str) -> Reply:
+        async def checked(chat: Chat, arguments: str) -> CommandReply:
             if arguments and not hint:
-                raise Mistake("usage", f"/{name} takes nothing after it.")
+                raise UsageError("usage", f"/{name} takes nothing after it.")
             return await run(chat, arguments)
 
         COMMANDS[name] = Command(checked, hint, run.__doc__ or "")
@@ -90,14 +90,14 @@ def _command(name: str, hint: str = "") -> Callable[[Run], Run]:
 
 
 @_command("help")
-async def _help(chat: Chat, _: str) -> Reply:
+async def _help(chat: Chat, _: str) -> CommandReply:
     """List the commands and keys."""
     rows = [(f"/{name} {hint}".rstrip(), help) for name, hint, help in _catalog(chat)]
-    return Reply({"commands": offered(chat)}, _KEYS, rows)
+    return CommandReply({"commands": offered(chat)}, _KEYS, rows)
 
 
 @_command("plugins", "[add|remove NAME...]")
-async def _plugins(chat: Chat, arguments: str) -> Reply:
+async def _plugins(chat: Chat, arguments: str) -> CommandReply:
     """List this conversation's plugins, or change them."""
     match arguments.split():
         case ["add", *names] if names:
@@ -107,12 +107,12 @@ async def _plugins(chat: Chat, arguments: str) -> Reply:
         case [] | ["list"]:
             names = []
         case _:
-            raise Mistake("usage", "Type /plugins, /plugins add NAME or /plugins remove NAME.")
+            raise UsageError("usage", "Type /plugins, /plugins add NAME or /plugins remove NAME.")
     if names:
         await chat.refresh()
         chat.warn_of_plugins()
     used, removed = chat.resolution.plugins, chat.resolution.removed
-    return Reply(
+    return CommandReply(
         {"plugins": [p.model_dump() for p in used], "removed": [r.model_dump() for r in removed]},
         "\n".join(f"without {removal.id}: {removal.because}" for removal in removed),
         [(f"{p.marketplace}/{p.id}", p.version, p.source) for p in used],
@@ -120,27 +120,27 @@ async def _plugins(chat: Chat, arguments: str) -> Reply:
 
 
 @_command("prompt")
-async def _prompt(chat: Chat, _: str) -> Reply:
+async def _prompt(chat: Chat, _: str) -> CommandReply:
     """Show the system prompt, and which plugin brought each part."""
     parts = chat.resolution.prompt
     text = "\n\n".join(f"[{part.section}, from {part.plugin}]\n{part.text}" for part in parts)
     data = [part.model_dump(exclude={"reads"}) for part in parts]
-    return Reply({"prompt": data}, text or "There is no system prompt.")
+    return CommandReply({"prompt": data}, text or "There is no system prompt.")
 
 
 @_command("tools")
-async def _tools(chat: Chat, _: str) -> Reply:
+async def _tools(chat: Chat, _: str) -> CommandReply:
     """List the tools and subagents."""
     resolution = chat.resolution
     rows = [(tool.name, str(tool.kind), tool.description) for tool in resolution.tools]
     rows += [(s.id, "subagent", s.description) for s in resolution.subagents if not s.internal]
     data = [dict(zip(("name", "kind", "description"), row, strict=True)) for row in rows]
     rows = [(name, kind, brief(re.split(r"\.\s|\n", text)[0], 100)) for name, kind, text in rows]
-    return Reply({"tools": data}, "" if rows else "There are no tools.", rows)
+    return CommandReply({"tools": data}, "" if rows else "There are no tools.", rows)
 
 
 @_command("mcp")
-async def _mcp(chat: Chat, _: str) -> Reply:
+async def _mcp(chat: Chat, _: str) -> CommandReply:
     """List the MCP servers and their tools."""
     resolution, data, rows = chat.resolution, [], []
     for server in resolution.servers:
@@ -149,49 +149,49 @@ async def _mcp(chat: Chat, _: str) -> Reply:
         rows.append((server.name, server.transport, count(len(tools), "tool"), ", ".join(tools)))
     down = [w.message for w in resolution.warnings if w.code == "mcp_server_unavailable"]
     text = "\n".join(down) if rows or down else "There are no MCP servers."
-    return Reply({"servers": data, "unavailable": down}, text, rows)
+    return CommandReply({"servers": data, "unavailable": down}, text, rows)
 
 
 @_command("tasks", "[ID]")
-async def _tasks(chat: Chat, id: str) -> Reply:
+async def _tasks(chat: Chat, id: str) -> CommandReply:
     """List this conversation's tasks, or show every call of one."""
     if id:
         task = await chat.runtime.task(id).show()
         rows = [(name, status, about) for name, status, _, _, about in tree_rows(task)]
-        return Reply({"task": task}, rows=rows)
+        return CommandReply({"task": task}, rows=rows)
     tasks = (await chat.conversations()).get(chat.conversation.id, [])
     rows = [(task.id, task.status, brief(task.input, 60)) for task in tasks[-_LISTED:]]
     text = "/tasks ID shows the calls of one." if tasks else "There are no tasks yet."
-    return Reply({"tasks": [task.model_dump() for task in tasks]}, text, rows)
+    return CommandReply({"tasks": [task.model_dump() for task in tasks]}, text, rows)
 
 
 @_command("model", "[MODEL]")
-async def _model(chat: Chat, name: str) -> Reply:
+async def _model(chat: Chat, name: str) -> CommandReply:
     """Show the model, or change it."""
     if name:
         await chat.conversation.configure({"model": name})
         await chat.refresh()
     model = chat.setup.job.model
-    return Reply({"model": model}, f"The model is {model or 'not set'}.")
+    return CommandReply({"model": model}, f"The model is {model or 'not set'}.")
 
 
 @_command("approval", "[POLICY]")
-async def _approval(chat: Chat, policy: str) -> Reply:
+async def _approval(chat: Chat, policy: str) -> CommandReply:
     """Show what needs your approval, or change it."""
     if policy:
         if policy not in (known := get_args(Policy)):
-            raise Mistake("usage", f"There is no policy {policy!r}. Choose {', '.join(known)}.")
+            raise UsageError("usage", f"There is no policy {policy!r}. Choose {', '.join(known)}.")
         await chat.conversation.configure({"approval": cast(Policy, policy)})
         await chat.refresh()
     job = chat.setup.job
     text = f"The policy is {job.approval}."
     text += f" These need no approval: {', '.join(job.allowed)}." * bool(job.allowed)
     rows = [] if policy else list(_POLICIES.items())
-    return Reply({"approval": job.approval, "allow": list(job.allowed)}, text, rows)
+    return CommandReply({"approval": job.approval, "allow": list(job.allowed)}, text, rows)
 
 
 @_command("stats")
-async def _stats(chat: Chat, _: str) -> Reply:
+async def _stats(chat: Chat, _: str) -> CommandReply:
     """Show the tokens, cost and context that this conversation has used."""
     turns, resolution = await chat.turns(), chat.resolution
     ends = [turn.task.outcome for turn in turns]
@@ -200,7 +200,7 @@ async def _stats(chat: Chat, _: str) -> Reply:
         resolution.system_prompt()
         + "".join(f"{tool.name}{tool.description}{tool.parameters}" for tool in resolution.tools)
     )
-    context = window.size(transcript(turns, summarised=True), overhead)
+    context = window.size(transcript(turns, shortened=True), overhead)
     room = context_window(chat.setup.job.model)
     messages = sum(turn.task.intent.target != COMPACT for turn in turns)
     calls = sum(part.intent.part.startswith("tool:") for turn in turns for part in turn.parts)
@@ -217,31 +217,31 @@ async def _stats(chat: Chat, _: str) -> Reply:
     share = f", {context / room:.0%} of {room:,}" * (room < 10**9)  # A script's has no end.
     rows.append(("context", f"about {context:,} tokens{share}"))
     data = {"messages": messages, "tool_calls": calls, "usage": usage.model_dump()}
-    return Reply(data | {"context_tokens": context}, rows=rows)
+    return CommandReply(data | {"context_tokens": context}, rows=rows)
 
 
 @_command("compact")
-async def _compact(chat: Chat, _: str) -> Reply:
+async def _compact(chat: Chat, _: str) -> CommandReply:
     """Have the model go on from a summary. The journal keeps the whole."""
     result = await follow(chat, await chat.conversation.start_compacting(), "Summarising")
     if result["status"] != "done":
-        return Reply({"summary": None, "error": result["error"]}, shortfall(result))
+        return CommandReply({"summary": None, "error": result["error"]}, shortfall(result))
     if not (summary := result["answer"]):
-        return Reply({"summary": None}, "There is nothing to summarise yet.")
-    return Reply({"summary": summary}, f"{summary}\n\nThe model goes on from this summary.")
+        return CommandReply({"summary": None}, "There is nothing to summarise yet.")
+    return CommandReply({"summary": summary}, f"{summary}\n\nThe model goes on from this summary.")
 
 
 @_command("clear")
-async def _clear(chat: Chat, _: str) -> Reply:
+async def _clear(chat: Chat, _: str) -> CommandReply:
     """Start a new conversation with the same options."""
     old, was_used = chat.conversation.id, chat.has_messages
     await chat.enter_new()
     await chat.greet()
-    return Reply({"id": chat.conversation.id}, f"/resume {old} goes back." * was_used)
+    return CommandReply({"id": chat.conversation.id}, f"/resume {old} goes back." * was_used)
 
 
 @_command("sessions")
-async def _sessions(chat: Chat, _: str) -> Reply:
+async def _sessions(chat: Chat, _: str) -> CommandReply:
     """List the conversations, the latest last."""
     data, rows = [], []
     for id, tasks in (await chat.conversations()).items():
@@ -252,24 +252,24 @@ async def _sessions(chat: Chat, _: str) -> Reply:
         rows.append((id + mark, when, count(len(tasks), "message"), brief(first, 50)))
     more = f"These are the latest {_LISTED} of {len(rows):,}. " * (len(rows) > _LISTED)
     text = f"{more}/resume ID goes on with one." if rows else "There are no conversations yet."
-    return Reply({"sessions": data}, text, rows[-_LISTED:])
+    return CommandReply({"sessions": data}, text, rows[-_LISTED:])
 
 
 @_command("resume", "[ID]")
-async def _resume(chat: Chat, name: str) -> Reply:
+async def _resume(chat: Chat, name: str) -> CommandReply:
     """Go on with another conversation: by default, the latest."""
     await chat.enter_earlier(name or "last")
     await chat.greet()
-    return Reply({"id": chat.conversation.id})
+    return CommandReply({"id": chat.conversation.id})
 
 
 @_command("exit")
-async def _exit(chat: Chat, _: str) -> Reply:
+async def _exit(chat: Chat, _: str) -> CommandReply:
     """Leave, as Ctrl-D does."""
     raise EOFError
 
 
 @_command("quit")
-async def _quit(chat: Chat, _: str) -> Reply:
+async def _quit(chat: Chat, _: str) -> CommandReply:
     """The same as /exit."""
     raise EOFError

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic_core import from_json
 from rich.text import Text
 
-from ...words.advice import wording
-from ...words.text import brief, count, plain
-from ..call_tree import MARKS, Call, Event
-from ..live import COLOURS, duration, spinner
+from ...formatting.hints import wording
+from ...formatting.text import brief, count, plain
+from ..display.call_tree import MARKS, CallNode, Event
+from ..display.live import COLOURS, duration, spinner
 
 _RESULT_LINES = 5
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
@@ -40,7 +40,7 @@ def _whole(value: Any) -> Any:
     return value
 
 
-def call_line(call: Call, width: int, guide: str = "") -> Text:
+def call_line(call: CallNode, width: int, guide: str = "") -> Text:
     mark = spinner() if call.status == "running" else MARKS[call.status]
     line = one_line("").append(guide, "dim").append(f"{mark} ", COLOURS.get(call.status, "dim"))
     line.append(call.name, "bold").append(f" {call.subject}".rstrip())

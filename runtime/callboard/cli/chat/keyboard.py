@@ -18,12 +18,12 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
-from callboard_actors.machine.home import state_dir
+from callboard_actors.config.home import state_dir
 
-from ...words.advice import choices
-from ...words.text import brief
-from ..call_tree import Event
-from .reading import Interrupted, Reader
+from ...formatting.hints import choices
+from ...formatting.text import brief
+from ..display.call_tree import Event
+from .reading import InputInterrupted, Reader
 
 _STYLE = Style.from_dict(
     {
@@ -59,12 +59,12 @@ class Keyboard(Reader):
             enable_suspend=True,
             enable_open_in_editor=True,
             tempfile_suffix=".md",
-            interrupt_exception=Interrupted,
+            interrupt_exception=InputInterrupted,
             style=_STYLE,
             output=output,
         )
         self._answers = PromptSession[str](
-            interrupt_exception=Interrupted, style=_STYLE, output=output
+            interrupt_exception=InputInterrupted, style=_STYLE, output=output
         )
 
     async def message(self, commands: Mapping[str, str]) -> str:
@@ -72,7 +72,7 @@ class Keyboard(Reader):
         while True:
             try:
                 return await _prompt(self._messages)
-            except Interrupted:
+            except InputInterrupted:
                 self._messages.placeholder = [("class:hint", "Ctrl-D leaves")]
 
     async def answer(self, question: Event) -> str:

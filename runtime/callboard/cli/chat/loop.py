@@ -9,14 +9,15 @@ from typing import Any
 import trio
 
 from callboard_bus import CallboardError
-from callboard_bus.errors import sole
+from callboard_bus.errors import unwrap_group
 
-from ...options import RunOptions
+from ...client.error_codes import UsageError, explained
+from ...client.options import RunOptions
+from ...client.task import Task
+from ...formatting.exit_status import DONE
+from ...formatting.hints import exit_status
+from ...formatting.text import command
 from ...plugins.slash_commands import expand_command
-from ...task import Task
-from ...words.advice import exit_status
-from ...words.errors import DONE, Mistake, explained
-from ...words.text import command
 from . import commands
 from .state import Chat
 from .turn import Unfinished, follow
@@ -69,8 +70,8 @@ async def _next(chat: Chat) -> None:
     try:
         with _interrupts(chat.reader.at_terminal) as chat.interrupts:
             await _deal_with(chat, line)
-    except (CallboardError, Mistake, ExceptionGroup) as error:
-        chat.status, problems = explained(sole(error))
+    except (CallboardError, UsageError, ExceptionGroup) as error:
+        chat.status, problems = explained(unwrap_group(error))
         chat.view.refuse(problems)
 
 

@@ -7,7 +7,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 from rich.theme import Theme
 
-from ...words.text import plain
+from ...formatting.text import plain
 
 THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 """With no backgrounds, so that it suits a light terminal as well as a dark one."""

@@ -8,15 +8,15 @@ from contextlib import suppress
 
 import trio
 
-from ...words.advice import choices
-from ...words.errors import Mistake
-from ...words.text import plain
-from ..call_tree import Event
+from ...client.error_codes import UsageError
+from ...formatting.hints import choices
+from ...formatting.text import plain
+from ..display.call_tree import Event
 
 LONGEST_LINE = 16 << 20
 
 
-class Interrupted(Exception):
+class InputInterrupted(Exception):
     """Ctrl-C was pressed at a question."""
 
 
@@ -66,7 +66,7 @@ class Lines(Reader):
         while (end := self._unread.find(b"\n", searched)) < 0:
             if (searched := len(self._unread)) > LONGEST_LINE:
                 limit = f"{LONGEST_LINE >> 20} MiB"
-                raise Mistake("input_invalid", f"A line of input is over {limit}. Name a file.")
+                raise UsageError("input_invalid", f"A line of input is over {limit}. Name a file.")
             with suppress(PermissionError):  # A regular file cannot be waited for, nor need it be.
                 await trio.lowlevel.wait_readable(0)
             if not ((data := os.read(0, 1 << 16)) or self._unread):
@@ -77,4 +77,4 @@ class Lines(Reader):
         with suppress(UnicodeDecodeError):
             if b"\0" not in line:
                 return line.decode("utf-8-sig").removesuffix("\r")
-        raise Mistake("input_invalid", "Standard input is not text. Send it as UTF-8.")
+        raise UsageError("input_invalid", "Standard input is not text. Send it as UTF-8.")

@@ -6,14 +6,14 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from ...words.text import brief, count, plain
-from ..call_tree import Event
-from ..displays import Display
-from ..endings import verdicts
+from ...formatting.text import brief, count, plain
+from ..display.call_tree import Event
+from ..display.events import Display
+from ..session import verdicts
 from .drawing import one_line, question_lines
 from .markdown import THEME, rendered
 from .streaming import LiveTurn
-from .views import Exchange, Reply, View, shortfall
+from .views import CommandReply, Exchange, View, shortfall
 
 _BANNER = "{agent} · {model} · {approval} · {workspace}"
 _RECALLED = 3
@@ -60,7 +60,7 @@ class Screen(View):
             self._say(f"\n{shortfall(result)}", style)
         self._console.print()
 
-    def reply(self, command: str, reply: Reply) -> None:
+    def reply(self, command: str, reply: CommandReply) -> None:
         if reply.rows:
             grid = Table.grid(padding=(0, 2))
             grid.add_column(style="cyan", no_wrap=True)

@@ -4,18 +4,20 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from callboard_actors.agent.transcript import COMPACT, transcript
-from callboard_actors.tasks.messages import Turn, all_turns
-from callboard_actors.tasks.resolution import Resolution
+from callboard_actors.flows.transcript import COMPACT, transcript
+from callboard_actors.protocol.messages import Turn, all_turns
+from callboard_actors.protocol.specs import Resolution
 
-from ...conversation import Conversation
+from ...client.conversation import Conversation
+from ...client.error_codes import UsageError
+from ...client.runtime import Runtime
+from ...client.service_client import client_of
+from ...client.task import id_of
+from ...formatting.exit_status import DONE
+from ...journal.projections import Summary
 from ...journal.records import Setup, UnknownTask
-from ...journal.views import Summary
-from ...runtime import Runtime
-from ...service_client import client_of
-from ...supervisor import conversations, requests
-from ...task import id_of
-from ...words.errors import DONE, Mistake
+from ...supervisor import conversations
+from ...supervisor import messages as requests
 from .reading import Reader
 from .views import Exchange, View
 
@@ -39,8 +41,8 @@ class Chat:
 
     async def enter(self, id: str) -> None:
         """Make that conversation the current one. Every option that it has is in its journal."""
-        setup = await client_of(self.runtime).request(requests.SetupOf(id=id))
-        frozen = requests.ResolutionOf(id=id, checksum=setup.job.resolution)
+        setup = await client_of(self.runtime).request(requests.GetSetup(id=id))
+        frozen = requests.GetTaskResolution(id=id, checksum=setup.job.resolution)
         self.setup, self.resolution = setup, await client_of(self.runtime).request(frozen)
         self.conversation = Conversation(self.runtime, id, setup.key, {}, {})
 
@@ -54,13 +56,13 @@ class Chat:
         if name == "last":
             current = self.conversation.id if hasattr(self, "conversation") else ""
             if not (others := [id for id in known if id != current]):
-                raise Mistake("conversation_unknown", "There is no earlier conversation.")
+                raise UsageError("conversation_unknown", "There is no earlier conversation.")
             id = others[-1]
         try:
             await self.enter(conversations.find(id) or id)
         except UnknownTask:
             message = f"There is no conversation {name}. /sessions in `callboard chat` lists them."
-            raise Mistake("conversation_unknown", message) from None
+            raise UsageError("conversation_unknown", message) from None
 
     async def enter_new(self) -> None:
         """One with the same options, and no messages."""

@@ -18,10 +18,10 @@ from rich.text import Text
 
 from callboard_bus import background
 
-from ...words.text import brief, plain
-from ..call_tree import Call, CallTree, Event
-from ..displays import Display, surface_lines
-from ..live import spinner
+from ...formatting.text import brief, plain
+from ..display.call_tree import CallNode, CallTree, Event
+from ..display.events import Display, surface_lines
+from ..display.live import spinner
 from .blocks import Block, Splitter
 from .drawing import about, call_line, one_line, result_lines
 from .markdown import rendered
@@ -34,7 +34,7 @@ class LiveTurn(Display):
     def __init__(self, console: Console, printed: deque[str], activity: str) -> None:
         self._console, self._printed, self._activity = console, printed, activity
         self._tree, self._began = CallTree(), time.monotonic()
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, CallNode] = {}
         """Those that are under way."""
         self._live: Live | None = None
         self._final: list[Text] = []
@@ -91,7 +91,7 @@ class LiveTurn(Display):
             call = call.parent
         return " / ".join(names)
 
-    def _on_call(self, event: Event, call: Call) -> None:
+    def _on_call(self, event: Event, call: CallNode) -> None:
         self._calls[call.id] = call
         if call.kind not in ("model", "question"):
             call.subject = about(event["input"])
@@ -101,7 +101,7 @@ class LiveTurn(Display):
             elif call.parent and call.parent.kind == "agent":
                 self._speaker, self._heard, self._missed = call.id, [], False
 
-    def _on_text(self, event: Event, call: Call | None) -> None:
+    def _on_text(self, event: Event, call: CallNode | None) -> None:
         if event["task"] != self._speaker:
             return
         if event["text"] is None:
@@ -113,25 +113,25 @@ class LiveTurn(Display):
     def _on_gap(self, event: Event, call: None) -> None:
         self._missed = True
 
-    def _on_finished(self, event: Event, call: Call | None) -> None:
+    def _on_finished(self, event: Event, call: CallNode | None) -> None:
         self._calls.pop(event["task"], None)
         if event["task"] == self._speaker:
             self._finish_speaking(event.get("value"))
         elif call and self._is_ours(call) and call.kind not in ("model", "question"):
             self._add("call", [call_line(call, self._console.width), *result_lines(event)])
 
-    def _on_warning(self, event: Event, call: Call | None) -> None:
+    def _on_warning(self, event: Event, call: CallNode | None) -> None:
         self.say(f"warning: {event['text']}")
 
-    def _on_event(self, event: Event, call: Call | None) -> None:
+    def _on_event(self, event: Event, call: CallNode | None) -> None:
         self._add("call", [one_line(f"· {brief(event['data'])}", "dim")])
 
     _on_view = _on_event
 
-    def _on_surface(self, event: Event, call: Call | None) -> None:
+    def _on_surface(self, event: Event, call: CallNode | None) -> None:
         self._add("surface", [Text(line) for line in surface_lines(event)])
 
-    def _is_ours(self, call: Call) -> bool:
+    def _is_ours(self, call: CallNode) -> bool:
         return call.parent is not None and call.parent is self._tree.root
 
     def _finish_speaking(self, whole: str | None) -> None:

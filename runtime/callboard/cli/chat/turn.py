@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 
 import trio
 
-from ...supervisor.requests import WrongRequest
-from ...task import Task
-from ..call_tree import Event
-from ..displays import Display
-from .reading import Interrupted
+from ...client.task import Task
+from ...supervisor.messages import WrongRequest
+from ..display.call_tree import Event
+from ..display.events import Display
+from .reading import InputInterrupted
 from .state import Chat
 
 
@@ -84,7 +84,7 @@ class _Turn:
             async for question in self._questions:
                 with self._open[question["task"]]:
                     await self._ask(question)
-        except Interrupted:
+        except InputInterrupted:
             await self._task.cancel()
         except EOFError:
             self._result = (await self._task.wait(unattended=True)).event()

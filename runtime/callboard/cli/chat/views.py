@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...words.advice import wording
-from ...words.text import brief, plain, table
-from ..call_tree import Event
-from ..displays import Display, JsonLines, Log
-from ..endings import verdicts
+from ...formatting.hints import wording
+from ...formatting.text import brief, plain, table
+from ..display.call_tree import Event
+from ..display.events import Display, JsonLines, Log
 from ..output import note, print_json, print_value
+from ..session import verdicts
 
 
 @dataclass(frozen=True)
-class Reply:
+class CommandReply:
     """What a slash command has to say: as data, and as a table with text below it."""
 
     data: dict[str, Any] = field(default_factory=dict)
@@ -62,7 +62,7 @@ class View:
         for line in verdicts(result):
             note(line)
 
-    def reply(self, command: str, reply: Reply) -> None:
+    def reply(self, command: str, reply: CommandReply) -> None:
         rows = [[brief(cell, 300) for cell in row] for row in reply.rows]
         print(plain("\n".join(filter(None, [*table(*rows), reply.text]))), flush=True)
 
@@ -92,7 +92,7 @@ class JsonView(View):
     def ended(self, result: Event) -> None:
         print_json(result)
 
-    def reply(self, command: str, reply: Reply) -> None:
+    def reply(self, command: str, reply: CommandReply) -> None:
         print_json({"type": "command", "command": command, **reply.data})
 
     def warn(self, text: str) -> None:

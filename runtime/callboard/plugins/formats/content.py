@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from callboard_actors.tasks.resolution import CatalogSpec, CommandSpec, SkillSpec
+from callboard_actors.protocol.specs import CatalogSpec, CommandSpec, SkillSpec
 from callboard_bus import Data
 
 from ..records import CORE, EXTENSION, FragmentRecord

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from callboard_actors.tasks.resolution import Problem
+from callboard_actors.protocol.specs import Problem
 
 MAX_FILE_BYTES = 2 << 20
 MAX_FRONTMATTER = 32 << 10

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from callboard_actors.agent.declare import Prefers, Requires
+from callboard_actors.agents.agent import Prefers, Requires
 from callboard_bus import Data
 
 from ..records import EXTENSION, PluginRecord
+from .detection import MANIFEST
 from .folder import Folder, Invalid
-from .naming import MANIFEST
 
 SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 
@@ -39,7 +39,7 @@ class _Manifest(Data, extra="allow", strict=True):
         return name
 
 
-class _Extension(Data, extra="allow"):
+class _ClioExtension(Data, extra="allow"):
     kind: Literal["plugin", "pack"] = "plugin"
     requires: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ def read_manifest(folder: Folder, marketplace: str) -> PluginRecord:
     if not isinstance(extensions, dict):
         folder.report("unknown_key", MANIFEST, "`extensions` is ignored. Make it an object.")
         extensions = {}
-    ours = _Extension.model_validate(extensions.get(EXTENSION, {}))
+    ours = _ClioExtension.model_validate(extensions.get(EXTENSION, {}))
     for part in (manifest, ours, ours.model, ours.prefers):
         folder.report_unknown(MANIFEST, "key", (part and part.model_extra) or ())
     return PluginRecord(

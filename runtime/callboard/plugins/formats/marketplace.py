@@ -6,11 +6,12 @@ from pathlib import Path, PurePath
 
 from ..paths import data_folder
 from ..records import EXTENSION, Marketplace, PluginRecord
-from ..trust import needs_trust
-from . import claude, content, manifest
+from ..store.trust import needs_trust
+from . import content, manifest
+from .claude import marketplace as claude
+from .detection import CLAUDE_MANIFEST, CLAUDE_MARKETPLACE, MANIFEST, MARKETPLACE
 from .folder import Folder, Invalid, string
-from .naming import CLAUDE_MANIFEST, CLAUDE_MARKETPLACE, MANIFEST, MARKETPLACE
-from .servers import read_servers
+from .mcp_config import read_servers
 
 PYTHON_FOLDERS = ("tools", "hooks", "subagents", "flows")
 
@@ -44,14 +45,14 @@ def _plugins(top: Folder, name: str) -> Iterator[PluginRecord]:
     if top.has(CLAUDE_MARKETPLACE) and not top.has(MARKETPLACE):
         places = claude.listed(top)
     elif top.has("plugins") or top.has(MARKETPLACE):
-        places = [claude.Entry(source=".")] if top.has(MANIFEST) else []
+        places = [claude.MarketplaceEntry(source=".")] if top.has(MANIFEST) else []
         with top.boundary("marketplace_invalid", "plugins"):
             found = [e for e in top.entries("plugins") if not (top.root / e).is_file()]
-            places += [claude.Entry(source=entry) for entry in found]
+            places += [claude.MarketplaceEntry(source=entry) for entry in found]
     elif any(top.root.glob("agents/*.py")) and not top.has(MANIFEST):
         places = []
     else:
-        places = [claude.Entry(name=name, source=".")]
+        places = [claude.MarketplaceEntry(name=name, source=".")]
 
     for entry in places:
         if not isinstance(entry.source, str):
@@ -67,7 +68,9 @@ def _plugins(top: Folder, name: str) -> Iterator[PluginRecord]:
                 top.problems += folder.problems
 
 
-def _read_either(folder: Folder, marketplace: str, entry: claude.Entry) -> PluginRecord | None:
+def _read_either(
+    folder: Folder, marketplace: str, entry: claude.MarketplaceEntry
+) -> PluginRecord | None:
     """A root `plugin.json` rules, unless it names no `$schema` and Claude Code lists the plugin."""
     for_claude = bool(entry.name) or folder.has(CLAUDE_MANIFEST)
     if for_claude and not _is_portable(folder):

@@ -5,25 +5,25 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from callboard_actors.models.chat import ModelError
-from callboard_actors.tasks.resolution import Fragment, PluginUse, Problem, Removal, Resolution
-from callboard_actors.tools.approval import Policy
+from callboard_actors.protocol.chat import ModelError
+from callboard_actors.protocol.specs import Fragment, PluginUse, Problem, Removal, Resolution
+from callboard_actors.protocol.tools import Policy
 
-from ...options import ResolutionError
+from ...client.options import ResolutionError
+from ...client.service_client import client_of
 from ...plugins import reports
-from ...plugins.index import read_index
-from ...service_client import client_of
+from ...plugins.store.index import read_index
 from ...supervisor.conversations import with_plugins
-from ...supervisor.requests import Recall, ResolutionOf, SetupOf, WrongRequest
-from ...supervisor.resolving import model_of, with_defaults
-from ..endpoints import Endpoints
+from ...supervisor.messages import GetCall, GetSetup, GetTaskResolution, WrongRequest
+from ...supervisor.resolve import model_of, with_defaults
+from ..endpoints import ApiRoutes
 from ..service import Service
-from .conversations import Change
+from .conversations import PluginChange
 
-api = Endpoints()
+api = ApiRoutes()
 
 
-class Defaults(BaseModel):
+class ServerDefaults(BaseModel):
     agent: str
     model: str
     approval: Policy
@@ -32,7 +32,7 @@ class Defaults(BaseModel):
 
 
 @api.get("/defaults")
-async def show_defaults(service: Service) -> Defaults:
+async def show_defaults(service: Service) -> ServerDefaults:
     """Show what a task runs with if its request says nothing."""
     setup = await service.setup_for({})
     model = setup.job.model
@@ -40,7 +40,7 @@ async def show_defaults(service: Service) -> Defaults:
         resolution = await service.resolution(setup.resolve)
         setup = with_defaults(setup, resolution.defaults)
         model = model_of(setup, resolution)
-    return Defaults(
+    return ServerDefaults(
         agent=setup.resolve.agent,
         model=model,
         approval=setup.job.approval,
@@ -93,7 +93,7 @@ class Composition(BaseModel):
     warnings: list[Problem]
 
 
-class Choice(Change):
+class Choice(PluginChange):
     agent: str = ""
     conversation: str = ""
     """Start from this conversation's plugins."""
@@ -103,7 +103,7 @@ class Choice(Change):
 async def resolve_agent(service: Service, body: Choice) -> dict[str, Any]:
     """Show what an agent would be made of, with plugins added and removed. Nothing is changed."""
     if body.conversation:
-        request = (await client_of(service.runtime).request(SetupOf(id=body.conversation))).resolve
+        request = (await client_of(service.runtime).request(GetSetup(id=body.conversation))).resolve
     else:
         request = await service.request_for({"agent": body.agent} if body.agent else {})
     request = with_plugins(request, tuple(body.add), tuple(body.remove))
@@ -113,20 +113,20 @@ async def resolve_agent(service: Service, body: Choice) -> dict[str, Any]:
 @api.get("/conversations/{id}/agent", Composition)
 async def show_conversation_agent(service: Service, id: str) -> dict[str, Any]:
     """Show what a conversation's agent is made of now."""
-    job = (await client_of(service.runtime).request(SetupOf(id=id))).job
+    job = (await client_of(service.runtime).request(GetSetup(id=id))).job
     return _composition(
-        await client_of(service.runtime).request(ResolutionOf(id=id, checksum=job.resolution))
+        await client_of(service.runtime).request(GetTaskResolution(id=id, checksum=job.resolution))
     )
 
 
 @api.get("/tasks/{id}/agent", Composition)
 async def show_task_agent(service: Service, id: str) -> dict[str, Any]:
     """Show what the agent of a task was made of."""
-    intent = (await client_of(service.runtime).request(Recall(id=id))).intent
+    intent = (await client_of(service.runtime).request(GetCall(id=id))).intent
     if (job := intent.job) is None:
         raise WrongRequest(f"{id} is a {intent.kind}, which has no agent")
     return _composition(
-        await client_of(service.runtime).request(ResolutionOf(id=id, checksum=job.resolution))
+        await client_of(service.runtime).request(GetTaskResolution(id=id, checksum=job.resolution))
     )
 
 

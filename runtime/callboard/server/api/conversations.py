@@ -4,16 +4,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...conversation import Conversation
-from ...journal.views import Summary
-from ...service_client import client_of
-from ...supervisor.requests import SetupOf
-from .. import duties
-from ..endpoints import Endpoints
+from ...client.conversation import Conversation
+from ...client.service_client import client_of
+from ...journal.projections import Summary
+from ...supervisor.messages import GetSetup
+from .. import recovery
+from ..endpoints import ApiRoutes
 from ..service import Service
 from .options import Body, Created, Options, require
 
-api = Endpoints()
+api = ApiRoutes()
 
 
 class NewConversation(Options):
@@ -53,7 +53,7 @@ class TalkInFull(Talk):
 @api.get("/conversations/{id}")
 async def show_conversation(service: Service, id: str) -> TalkInFull:
     """Show a conversation, with a task for each message that it was sent."""
-    setup = await client_of(service.runtime).request(SetupOf(id=id))
+    setup = await client_of(service.runtime).request(GetSetup(id=id))
     tasks = (await _tasks_by_conversation(service)).get(id, [])
     job = setup.job
     return TalkInFull(id=id, tasks=tasks, key=setup.key, model=job.model, workspace=job.workspace)
@@ -79,25 +79,25 @@ async def send_message(service: Service, id: str, body: NewMessage) -> Created:
     """Send a message, and get its task. Messages are dealt with one at a time, in order."""
     require(body.message, "message")
     conversation = await _conversation(service, id)
-    reserved = await duties.reserve(service.runtime, conversation.id)
+    reserved = await recovery.reserve(service.runtime, conversation.id)
     task = await conversation.start(body.message, reserved=reserved)
     return Created(id=task.id)
 
 
-class Change(Body):
+class PluginChange(Body):
     add: list[str] = []
     remove: list[str] = []
 
 
 @api.post("/conversations/{id}/plugins")
-async def change_plugins(service: Service, id: str, body: Change) -> Created:
+async def change_plugins(service: Service, id: str, body: PluginChange) -> Created:
     """Add and remove plugins for later messages. A change that does not resolve changes nothing."""
     await (await _conversation(service, id)).change(add=body.add, remove=body.remove)
     return Created(id=id)
 
 
 async def _conversation(service: Service, id: str) -> Conversation:
-    setup = await client_of(service.runtime).request(SetupOf(id=id))
+    setup = await client_of(service.runtime).request(GetSetup(id=id))
     return Conversation(service.runtime, id, setup.key, {}, {})
 
 

@@ -2,12 +2,12 @@
 
 from pydantic import BaseModel
 
-from callboard_actors.core.protocol import ActorInfo, NodeInfo
+from callboard_actors.core.messages import ActorInfo, NodeInfo
 
-from ..endpoints import Endpoints
+from ..endpoints import ApiRoutes
 from ..service import Service
 
-api = Endpoints()
+api = ApiRoutes()
 
 
 class NodeState(NodeInfo):

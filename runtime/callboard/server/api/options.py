@@ -5,10 +5,10 @@ from typing import Any, cast
 from pydantic import BaseModel, ConfigDict
 
 from callboard_actors.flows.flow import Flow
-from callboard_actors.tools.approval import Policy
+from callboard_actors.protocol.tools import Policy
 
-from ...options import RunOptions
-from ..refusals import Refused
+from ...client.options import RunOptions
+from ..errors import Refused
 
 
 class Body(BaseModel):

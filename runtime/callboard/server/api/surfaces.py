@@ -4,14 +4,14 @@ import re2
 import trio
 from pydantic import BaseModel, Field
 
-from ..endpoints import Endpoints
+from ..endpoints import ApiRoutes
 from ..service import Service
 from .options import Body
 
-api = Endpoints()
+api = ApiRoutes()
 
 
-class Trial(Body):
+class PatternQuery(Body):
     pattern: str = Field(max_length=1000)
     text: str = Field(max_length=100_000)
 
@@ -21,7 +21,7 @@ class Match(BaseModel):
 
 
 @api.post("/surfaces/match")
-async def match_pattern(service: Service, body: Trial) -> Match:
+async def match_pattern(service: Service, body: PatternQuery) -> Match:
     """Search text for a pattern, in linear time. A pattern that is not RE2 matches nothing."""
     options = re2.Options()
     options.log_errors = False

@@ -4,24 +4,24 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from callboard_actors.flows.workflow import Workflow, WorkflowError
-from callboard_actors.models.chat import Usage
-from callboard_actors.tasks.task import FLOWS, Kind, Status
-from callboard_actors.tasks.values import jsonable
+from callboard_actors.execution.serialization import jsonable
+from callboard_actors.flows.workflow.model import Workflow, WorkflowError
+from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.tasks import FLOWS, Kind, Status
 from callboard_bus.codec import unpack
 
-from ...journal.views import Event, Summary
-from ...service_client import client_of
-from ...supervisor.requests import Questions, Recall, WrongRequest
-from ...task import start
-from .. import duties
-from ..endpoints import Endpoints
-from ..refusals import Refused
+from ...client.service_client import client_of
+from ...client.task import start
+from ...journal.projections import Event, Summary
+from ...supervisor.messages import GetCall, Questions, WrongRequest
+from .. import recovery
+from ..endpoints import ApiRoutes
+from ..errors import Refused
 from ..service import Service
 from ..streams import EVENT_ID, EventStream, Position
 from .options import Body, Created, Options, require
 
-api = Endpoints()
+api = ApiRoutes()
 
 
 class NewTask(Options):
@@ -42,7 +42,7 @@ async def start_task(service: Service, body: NewTask) -> Created:
         options["flow"] = "workflow"
     elif not body.flow:
         require(task, "task")
-    started = await start(service.runtime, task, options, await duties.reserve(service.runtime))
+    started = await start(service.runtime, task, options, await recovery.reserve(service.runtime))
     return Created(id=started.id)
 
 
@@ -80,7 +80,7 @@ async def show_task(service: Service, id: str) -> dict[str, Any]:
     return {"answer": None, **await service.runtime.task(id).show()}
 
 
-class Call(BaseModel):
+class CallDetail(BaseModel):
     id: str
     parent: str
     conversation: str
@@ -91,12 +91,12 @@ class Call(BaseModel):
 
 
 @api.get("/tasks/{id}/call")
-async def show_call(service: Service, id: str) -> Call:
+async def show_call(service: Service, id: str) -> CallDetail:
     """Show one call, with nothing shortened."""
-    record = await client_of(service.runtime).request(Recall(id=id))
+    record = await client_of(service.runtime).request(GetCall(id=id))
     intent, outcome = record.intent, record.outcome
     conversation = intent.job.conversation if intent.job else ""
-    call = Call(
+    call = CallDetail(
         id=id, parent=intent.parent, conversation=conversation, input=jsonable(unpack(intent.input))
     )
     if outcome:
@@ -114,7 +114,7 @@ async def follow_task(
     They are those of `callboard run --json`, and end with a `result`.
     """
     await client_of(service.runtime).request(
-        Recall(id=id)
+        GetCall(id=id)
     )  # Once the stream has begun, it cannot refuse.
     return EventStream(service.runtime, id, Position.parse(last_event_id))
 
@@ -143,7 +143,7 @@ class Graph(BaseModel):
 @api.get("/tasks/{id}/graph")
 async def show_graph(service: Service, id: str) -> Graph:
     """Show a workflow's steps, each with all that it waits for. A step's calls have it as label."""
-    intent = (await client_of(service.runtime).request(Recall(id=id))).intent
+    intent = (await client_of(service.runtime).request(GetCall(id=id))).intent
     given = unpack(intent.input)
     if intent.kind not in FLOWS or intent.target != "workflow" or not isinstance(given, dict):
         raise WrongRequest(f"{id} is not a workflow")
@@ -195,23 +195,23 @@ class Resumption(Body):
 async def resume_task(service: Service, id: str, body: Resumption) -> Steered:
     """Go on with a task that was stopped, was interrupted, or failed."""
     task = await service.runtime.resume(id, retry_lost=body.retry_lost, limits=body.limits)
-    await duties.take_on(task.id)
+    await recovery.take_on(task.id)
     return await _steered(service, id)
 
 
-class Answer(Body):
+class AnswerBody(Body):
     value: Any
     """For an approval: true, false or "always"."""
 
 
 @api.post("/tasks/{id}/answer")
-async def answer_question(service: Service, id: str, body: Answer) -> Steered:
+async def answer_question(service: Service, id: str, body: AnswerBody) -> Steered:
     """Answer a question, or the only one that is open below a task.
 
     If nobody is running the task, this server goes on with it.
     """
     if idle := await service.runtime.task(id).answer(body.value):
-        await duties.take_on(idle)
+        await recovery.take_on(idle)
         await service.runtime.resume(idle)
     return await _steered(service, id)
 

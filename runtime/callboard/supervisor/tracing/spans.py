@@ -16,14 +16,14 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
-from callboard_actors.tasks.task import Intent, Outcome
+from callboard_actors.protocol.tasks import Intent, Outcome
 
-from ...journal.records import MarkName
-from ...journal.views import is_shown
+from ...journal.projections import is_shown
+from ...journal.records import TransitionName
 from . import conventions
 
 if TYPE_CHECKING:
-    from ..tree import Entry
+    from ..task_tree import LiveTask
 
 _QUEUED = 65536
 """The SDK's own default is less than the calls of one wide fan-out."""
@@ -46,7 +46,7 @@ class Tracer:
             self._provider.add_span_processor(BatchSpanProcessor(exporter, queued))
         self._tracer = self._provider.get_tracer("callboard", version("callboard"))
 
-    def open(self, entry: Entry, endings: int = 0, since: float = 0) -> TaskSpan | None:
+    def open(self, entry: LiveTask, endings: int = 0, since: float = 0) -> TaskSpan | None:
         """`endings` and `since` are those of a `State`, for a task that the journal knows."""
         intent, parent = entry.intent, entry.parent
         if not is_shown(intent):
@@ -75,7 +75,7 @@ class TaskSpan:
     span: Span
     intent: Intent
 
-    def mark(self, name: MarkName, text: str) -> None:
+    def mark(self, name: TransitionName, text: str) -> None:
         where = {"callboard.node": text} if name == "attempt" and text else {}
         self.span.set_attributes(where)
         self.span.add_event(f"callboard.{name}", where)

@@ -26,7 +26,7 @@ RECORDS = ("rows", "series")
 
 _STANDARD = Path(__file__).with_name("a2ui") / "standard/catalog.json"
 _CLIO_KERNELS = {"clio.data-table.v1": "Table", "clio.time-series.v1": "Chart"}
-_MOST_SAID = 600
+_MAX_SAID = 600
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,8 @@ def _check(catalog: CatalogApi, component: Component) -> None:
         raise ValueError(f"The schema of {name} refers to itself without end.") from None
     except A2uiError as error:
         said = str(error).replace("\n", "; ")
-        if len(said) > _MOST_SAID:
-            said = f"{said[: _MOST_SAID // 2]} … {said[-_MOST_SAID // 2 :]}"
+        if len(said) > _MAX_SAID:
+            said = f"{said[: _MAX_SAID // 2]} … {said[-_MAX_SAID // 2 :]}"
         raise ValueError(f"{said}. See describe_a2ui_components.") from error
 
 

@@ -15,12 +15,12 @@ from a2ui.core.validation import (
 from callboard.sdk import CatalogSpec
 
 from .catalogs import BASIC, STAND_IN, Component, Vocabulary, children_of, chosen
-from .limits import MOST_COMPONENTS, MOST_NESTING, check_size
+from .limits import MAX_COMPONENTS, MAX_NESTING, check_size
 from .outline import outline
 from .values import compiled
 
 FORMAT = 1
-_MOST_PROBLEMS = 5
+_MAX_PROBLEMS = 5
 
 
 class Surface(TypedDict):
@@ -95,7 +95,7 @@ def _drawn(vocabulary: Vocabulary, components: Sequence[Component]) -> dict[str,
             drawn[component["id"]] = compiled(vocabulary.drawn(component))
         except ValueError as error:
             problems[str(error)] = None
-        if len(problems) == _MOST_PROBLEMS:
+        if len(problems) == _MAX_PROBLEMS:
             break
     if problems:
         raise ValueError("\n".join(problems))
@@ -103,8 +103,8 @@ def _drawn(vocabulary: Vocabulary, components: Sequence[Component]) -> dict[str,
 
 
 def _check_count(count: int) -> None:
-    if count > MOST_COMPONENTS:
-        raise ValueError(f"A surface has at most {MOST_COMPONENTS} components. Use a template.")
+    if count > MAX_COMPONENTS:
+        raise ValueError(f"A surface has at most {MAX_COMPONENTS} components. Use a template.")
 
 
 def _reachable(components: dict[str, Component]) -> dict[str, Component]:
@@ -114,7 +114,7 @@ def _reachable(components: dict[str, Component]) -> dict[str, Component]:
         for id, component in components.items()
     }
     validate_component_integrity(models)
-    config = ValidationConfig(allow_orphan_components=True, max_depth=MOST_NESTING)
+    config = ValidationConfig(allow_orphan_components=True, max_depth=MAX_NESTING)
     reached = analyze_topology(models, config=config)
     return {id: component for id, component in components.items() if id in reached}
 
@@ -132,8 +132,8 @@ def _written(data: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
 def _check_index(model: DataModel, path: str) -> None:
     """A list grows by one item at a time, so that a short path cannot make a long one."""
     keys = [key for key in path.split("/") if key]
-    if len(keys) > MOST_NESTING:
-        raise ValueError(f"The path {path[:100]} is nested more than {MOST_NESTING} deep.")
+    if len(keys) > MAX_NESTING:
+        raise ValueError(f"The path {path[:100]} is nested more than {MAX_NESTING} deep.")
     for depth, key in enumerate(keys):
         items = model.get("/".join(keys[:depth])) if key.isdecimal() else {}
         if isinstance(items, list | None) and int(key[:9]) > len(items or ()):

@@ -6,11 +6,11 @@ from itertools import zip_longest
 from typing import Any
 
 from .catalogs import Component, children_of
-from .limits import MOST_DRAWN, MOST_NESTING
+from .limits import MAX_DRAWN, MAX_NESTING
 from .values import Values, as_text, pointer
 
-_MOST_ROWS = 20
-_MOST_LINES = 200
+_MAX_ROWS = 20
+_MAX_LINES = 200
 _CELL = 40
 _WIDTH = 78
 _BAR = 24
@@ -18,7 +18,7 @@ _BAR = 24
 
 def outline(components: Mapping[str, Component], data: dict[str, Any]) -> str:
     lines = _Outline(components, data).lines("root", "", 1)
-    text = "\n".join([*lines[:_MOST_LINES], *_more(len(lines) - _MOST_LINES, "lines")])
+    text = "\n".join([*lines[:_MAX_LINES], *_more(len(lines) - _MAX_LINES, "lines")])
     return re.sub(r"\n{3,}", "\n\n", text).strip("\n")
 
 
@@ -28,10 +28,10 @@ class _Outline:
 
     def lines(self, id: str, scope: str, depth: int) -> list[str]:
         self._drawn += 1
-        if self._drawn > MOST_DRAWN:
-            raise ValueError(f"The surface draws over {MOST_DRAWN:,} components. Use a Table.")
-        if depth > MOST_NESTING:
-            raise ValueError(f"The components are nested more than {MOST_NESTING} deep.")
+        if self._drawn > MAX_DRAWN:
+            raise ValueError(f"The surface draws over {MAX_DRAWN:,} components. Use a Table.")
+        if depth > MAX_NESTING:
+            raise ValueError(f"The components are nested more than {MAX_NESTING} deep.")
         component = self._components[id]
         children = [self.lines(*child, depth + 1) for child in self._children(component, scope)]
         return list(_lines(self._values.properties(component, scope), children))
@@ -99,19 +99,17 @@ def _records(value: Any) -> list[dict[str, Any]]:
 def _table(columns: Sequence[Any], records: list[dict[str, Any]]) -> list[str]:
     columns = [{"key": each} if isinstance(each, str) else each for each in columns]
     rows = [[_cell(each.get("label", each["key"])) for each in columns]]
-    rows += (
-        [_cell(record.get(each["key"])) for each in columns] for record in records[:_MOST_ROWS]
-    )
+    rows += ([_cell(record.get(each["key"])) for each in columns] for record in records[:_MAX_ROWS])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["─" * width for width in widths])
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return [*lines, *_more(len(records) - _MOST_ROWS, "rows")]
+    return [*lines, *_more(len(records) - _MAX_ROWS, "rows")]
 
 
 def _chart(x: str, ys: list[str], records: list[dict[str, Any]]) -> list[str]:
     """Its table, with a bar for the first of `ys` if they are all amounts."""
     lines = _table([x, *ys], records)
-    amounts: list[Any] = [record.get(ys[0]) for record in records[:_MOST_ROWS]]
+    amounts: list[Any] = [record.get(ys[0]) for record in records[:_MAX_ROWS]]
     if not all(type(each) in (int, float) and each >= 0 for each in amounts) or not any(amounts):
         return lines
     bars = ["", "", *("█" * round(each / max(amounts) * _BAR) for each in amounts)]

@@ -9,7 +9,7 @@ from a2ui.core.state import DataModel
 from callboard.sdk import text_of
 
 from .catalogs import BASIC, RECORDS, Component
-from .limits import MOST_PATTERN, MOST_WORK
+from .limits import MAX_PATTERN, MAX_WORK
 
 
 def compiled(component: Component) -> Component:
@@ -38,8 +38,8 @@ def _compiled(value: Any) -> Any:
 
 
 def _check_pattern(pattern: Any) -> None:
-    if len(str(pattern)) > MOST_PATTERN:
-        raise ValueError(f"A pattern has at most {MOST_PATTERN:,} characters.")
+    if len(str(pattern)) > MAX_PATTERN:
+        raise ValueError(f"A pattern has at most {MAX_PATTERN:,} characters.")
     options = re2.Options()
     options.log_errors = False
     try:
@@ -88,8 +88,8 @@ class Values:
 
     def _spend(self, value: Any) -> Any:
         self._spent += 1 + len(as_text(value))
-        if self._spent > MOST_WORK:
-            raise ValueError(f"The surface comes to over {MOST_WORK:,} characters. Show less.")
+        if self._spent > MAX_WORK:
+            raise ValueError(f"The surface comes to over {MAX_WORK:,} characters. Show less.")
         return value
 
 

@@ -1,0 +1,92 @@
+"""Bringing a system up, with its supervisor, and taking it down."""
+
+import resource
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Literal
+
+import trio
+
+from callboard_bus.keys import KeyPair
+from callboard_bus.messages import wire_name
+
+from .gc_settings import raised_gc_thresholds
+from .imports import refuse_while_importing_main
+from .messages import SUPERVISOR, Node
+from .nodes.forkserver_client import ForkServerClient, Network
+from .nodes.manager import NodeManager
+from .supervision.policy import Supervision
+from .supervision.supervisor import Supervisor
+from .system import System
+
+DESCRIPTORS = 10_240
+"""Enough for thousands of connections, and the most that macOS allows."""
+
+
+@asynccontextmanager
+async def open_system(
+    nodes: int = 0,
+    *,
+    supervision: Supervision | None = None,
+    transport: Literal["ipc", "tcp"] = "ipc",
+    network: Network | None = None,
+    stdout: int | None = None,
+) -> AsyncIterator[System]:
+    """A supervisor in this process, and `nodes` worker nodes. None of them outlives the block.
+
+    `supervision` applies to actors that have no parent, and `stdout` is the descriptor that
+    nodes print to. With `tcp`, nodes talk over loopback as they would between machines. With a
+    `network`, every node also listens there, so that other machines can take part.
+    """
+    refuse_while_importing_main()
+    raise_descriptor_limit()
+    if transport == "tcp" and network is None:
+        network = Network("127.0.0.1", KeyPair.generate(), shortcuts=False)
+    with (
+        raised_gc_thresholds(),
+        closing(ForkServerClient(wire_name(System), stdout, network)) as forks,
+    ):
+        if nodes:
+            forks.boot()
+        workers = [Node(name=f"worker-{number}") for number in range(1, nodes + 1)]
+        keys = network.credential if network else None
+        control_address = f"ipc://{forks.folder}/{SUPERVISOR}"
+        listen = f"tcp://{network.host}:{network.port}" if network else control_address
+        folder = forks.folder if network and network.shortcuts else ""
+        async with System(Node(name="main"), workers).online(
+            listen, "", keys, keys, folder
+        ) as system:
+            system.control_address = (
+                system.bus.listen(control_address) if network else control_address
+            )
+            processes = system.processes = NodeManager(system, forks)
+            supervisor = Supervisor(system, processes, supervision)
+            system.host.install(SUPERVISOR, supervisor)
+            system.create = supervisor.create
+            system.host.nursery.start_soon(forks.run)
+            for worker in workers:
+                processes.launch(worker)
+            try:
+                yield system
+            finally:
+                system.create = system.supervisor.ask  # Which explains a runtime that has closed.
+                if not system.host.nursery.cancel_scope.cancel_called:
+                    with trio.CancelScope(shield=True):
+                        await system.bus.wait_taken(2)
+                        await processes.close()
+                processes.abandon()
+
+
+@asynccontextmanager
+async def connect(control_address: str) -> AsyncIterator[System]:
+    """Visit the system of another process on this machine, to ask its actors."""
+    async with System(Node(name="visitor"), []).online(supervisor=control_address) as system:
+        yield system
+
+
+def raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,148 @@
+"""The actors of one node, and the steward who starts and stops them for the supervisor."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import TYPE_CHECKING
+
+import trio
+
+from callboard_bus import Delivery, Undelivered
+
+from .actor import BaseActor, SystemActor, handler
+from .imports import NotImportable, find
+from .mailbox import Cell, TaskPool
+from .messages import (
+    NODE_CONTROLLER,
+    Drain,
+    ForgetService,
+    GetMailboxSizes,
+    Members,
+    NodeDraining,
+    NodesLost,
+    Published,
+    Shutdown,
+    StartCell,
+    StopCell,
+    Subscribers,
+)
+
+if TYPE_CHECKING:
+    from .system import System
+
+
+class LocalNode:
+    def __init__(self, system: System, nursery: trio.Nursery) -> None:
+        self.system, self.nursery = system, nursery
+        self.task_pool = TaskPool(nursery)
+        self.cells: dict[str, Cell] = {}
+        self._change: trio.Event | None = None
+        self.install(NODE_CONTROLLER, NodeController(self))
+
+    def install(self, id: str, actor: BaseActor) -> None:
+        """Give a mailbox to one of the node's own actors, which nothing supervises."""
+        actor._cell = self.cells[id] = Cell(self, id)
+        actor._cell.adopt(actor)
+
+    def deliver(self, delivery: Delivery) -> None:
+        if (cell := self.cells.get(delivery.mailbox)) is not None:
+            cell.put(delivery)
+        else:
+            delivery.refuse(Undelivered(f"{delivery.mailbox} is not running"))
+
+    def went_idle(self) -> None:
+        if self._change is not None:
+            self._change.set()
+            self._change = None
+
+    async def wait_for_change(self) -> None:
+        """Wait until some actor has handled its last message."""
+        if self._change is None:
+            self._change = trio.Event()
+        await self._change.wait()
+
+    def supervised(self) -> list[Cell]:
+        return [cell for cell in self.cells.values() if cell.incarnation]
+
+    async def shut_down(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for cell in self.supervised():
+                if cell.needs_stopping:
+                    nursery.start_soon(cell.stop, "the runtime has closed")
+
+
+class NodeController(SystemActor):
+    concurrency = math.inf
+
+    def __init__(self, host: LocalNode) -> None:
+        self._host = host
+
+    @handler
+    async def start(self, message: StartCell) -> str:
+        cls = find(message.cls)
+        if not (isinstance(cls, type) and issubclass(cls, BaseActor)):
+            raise NotImportable(f"{message.cls} is not a subclass of Actor")
+        cells = self._host.cells
+        cell = cells[message.id] = cells.get(message.id) or Cell(self._host, message.id)
+        await cell.start(cls, message.arguments, message.incarnation)
+        return cls.kind
+
+    @handler
+    async def stop(self, message: StopCell) -> None:
+        if (cell := self._host.cells.get(message.id)) is None:
+            return
+        if not message.keep_mailbox:
+            del self._host.cells[message.id]
+            cell.discard_mail(f"{message.id}: {message.reason}")
+        # The supervisor cancels this ask when it has waited long enough. Holding on then is what
+        # has the node retired, along with the code that will not stop.
+        with trio.CancelScope(shield=True):
+            await cell.stop(message.reason)
+
+    @handler
+    async def drain(self, message: Drain) -> None:
+        cells = self._host.supervised()
+        for cell in cells:
+            del self._host.cells[cell.id]
+        # An actor with a stuck handler never goes idle, so there is no event to wait for.
+        while any(not s.cancel_called for cell in cells for s in (cell.running or {}).values()):
+            await trio.sleep(0.02)
+        for cell in cells:
+            cell.discard_mail("its node was retired")
+
+    @handler
+    async def backlog(self, message: GetMailboxSizes) -> dict[str, tuple[int, int]]:
+        busy = (cell for cell in self._host.supervised() if cell.queue or cell.running)
+        return {cell.id: (len(cell.queue or ()), len(cell.running or ())) for cell in busy}
+
+    @handler
+    async def shut_down(self, message: Shutdown) -> None:
+        await self._host.shut_down()
+        await self.system.bus.wait_taken(1)
+        sys.stdout.flush()
+
+    @handler
+    async def retired(self, message: NodeDraining) -> None:
+        self.system.retired.add(message.address)
+
+    @handler
+    async def lost(self, message: NodesLost) -> None:
+        self.system.give_up(message)
+
+    @handler
+    async def members(self, message: Members) -> None:
+        self.system.nodes[:] = message.nodes
+        self.system.bus.admit(message.admitted)
+
+    @handler
+    async def forget(self, message: ForgetService) -> None:
+        self.system.forget(message.id)
+
+    @handler
+    async def followers(self, message: Subscribers) -> None:
+        self.system.topics.route(message.topic, message.addresses)
+
+    @handler
+    async def published(self, message: Published) -> None:
+        self.system.topics.deliver(message)

@@ -1,0 +1,1 @@
+"""Node processes: starting, placing work on, draining and killing them."""

@@ -1,0 +1,1 @@
+"""The supervisor actor, its tree of actors and its restart policy."""

@@ -1,0 +1,141 @@
+"""Who started whom: the supervisor's record of each actor."""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import count
+from typing import TYPE_CHECKING, Literal
+
+import trio
+
+from ..messages import ActorInfo, Gone, Spawn
+from ..nodes.pool import waiting_reason
+from .policy import Supervision
+
+if TYPE_CHECKING:
+    from ..nodes.manager import NodeProcess
+
+_DEFAULT_RULES = Supervision()
+_MAX_EXIT_REASONS = 10_000
+
+
+class Child:
+    __slots__ = (
+        "_change",
+        "arguments",
+        "children",
+        "cls",
+        "id",
+        "incarnation",
+        "kind",
+        "name",
+        "node",
+        "parent",
+        "placed",
+        "placement",
+        "process",
+        "recent_restarts",
+        "restart",
+        "restarts",
+        "rules",
+        "shared",
+        "state",
+    )
+
+    def __init__(self, id: str, spec: Spawn, parent: Child | None, rules: Supervision) -> None:
+        self.id, self.parent, self.rules = id, parent, rules
+        self.name, self.cls, self.arguments = spec.name, spec.cls, spec.arguments
+        self.node, self.restart, self.shared = spec.node, spec.restart, spec.shared
+        self.placement, self.placed = spec.placement, False
+        """With a placement, `node` means something only while the actor is `placed` on it."""
+        self.kind = "actor"
+        self.state: Literal["down", "running", "gone"] = "down"
+        self.incarnation = 1
+        """Goes up whenever the actor is taken down, which makes all older work on it void."""
+        self.process: NodeProcess | None = None
+        self.children: dict[Child, None] | None = None
+        self.restarts = 0
+        self.recent_restarts: tuple[float, ...] = ()
+        self._change: trio.Event | None = None
+
+    @property
+    def node_name(self) -> str:
+        """Empty while it waits for a node."""
+        return self.node.name if self.placement is None or self.placed else ""
+
+    def describe(self) -> ActorInfo:
+        return ActorInfo(
+            name=self.name or self.id,
+            kind=self.kind,
+            node=self.node_name,
+            restarts=self.restarts,
+            waiting=waiting_reason(self.placement) if self.placement and not self.placed else "",
+        )
+
+    def become(self, state: Literal["down", "running", "gone"]) -> None:
+        self.state = state
+        self.incarnation += state != "running"
+        if self._change is not None:
+            self._change.set()
+            self._change = None
+
+    async def wait_while_down(self) -> None:
+        while self.state == "down":
+            if self._change is None:
+                self._change = trio.Event()
+            await self._change.wait()
+
+    def descendants(self) -> Iterator[Child]:
+        """Each one after its parent."""
+        found = list(self.children or ())
+        for child in found:
+            yield child
+            found.extend(child.children or ())
+
+
+class ActorTree:
+    """Every living actor, and why the latest of the others ended."""
+
+    def __init__(self, rules: Supervision | None) -> None:
+        self.actors: dict[str, Child] = {}
+        self.names: dict[str, Child] = {}
+        self._rules = rules or _DEFAULT_RULES
+        self._roots: dict[Child, None] = {}
+        self._exit_reasons: OrderedDict[str, str] = OrderedDict()
+        self._serials = count(1)
+
+    def admit(self, spec: Spawn) -> Child:
+        """Raises `Gone` if its parent is."""
+        parent = self.living(spec.parent) if spec.parent else None
+        spec.cls = sys.intern(spec.cls)
+        id = f"{spec.name or spec.cls.rpartition(':')[2]}#{next(self._serials)}"
+        inherited = _DEFAULT_RULES if parent or spec.shared else self._rules
+        child = self.actors[id] = Child(id, spec, parent, spec.supervision or inherited)
+        if spec.name:
+            self.names[spec.name] = child
+        if parent and parent.children is None:
+            parent.children = {}
+        self.siblings(child)[child] = None
+        return child
+
+    def siblings(self, child: Child) -> dict[Child, None]:
+        """Itself included, in the order in which they were spawned."""
+        if child.shared:
+            return {child: None}
+        return self._roots if child.parent is None else child.parent.children  # type: ignore[return-value]
+
+    def living(self, id: str) -> Child:
+        if id not in self.actors:
+            raise Gone(f"{id} is gone: {self._exit_reasons.get(id, 'it has stopped')}")
+        return self.actors[id]
+
+    def remove(self, child: Child, reason: str) -> None:
+        if self.actors.pop(child.id, None):
+            child.become("gone")
+            self.siblings(child).pop(child)
+            self.names.pop(child.name, None)
+            self._exit_reasons[child.id] = reason
+            if len(self._exit_reasons) > _MAX_EXIT_REASONS:
+                self._exit_reasons.popitem(last=False)

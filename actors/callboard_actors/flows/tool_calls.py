@@ -1,0 +1,131 @@
+"""A tool that an actor serves, as the call path sees it. The other kind is in `in_flow`.
+
+A tool that takes `ctx`. It acts only through that, so it is replayed as part of its flow.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from callboard_bus import CallboardError
+from callboard_bus.codec import pack, unpack
+
+from ..core import ActorLost, Ref
+from ..core.nodes.pool import CALLER
+from ..execution.loader import load
+from ..protocol.messages import StaleAttempt, SubmitCall
+from ..protocol.specs import ServerSpec, ToolSpec
+from ..protocol.tasks import Intent, Outcome, failure
+from ..protocol.tools import Check, InvalidArguments, Preview, ToolResult
+from ..tools.routing import host_for
+from ..tools.tool import ToolDeclaration, declared_tool
+from .recorder import Recorder, branch
+from .results import content, failure_of
+
+if TYPE_CHECKING:
+    from .context import Context
+
+acting_for_model: ContextVar[bool] = ContextVar("acting_for_model", default=False)
+"""True inside such a tool if a model called it. The calls that it makes then need approval too."""
+
+
+@dataclass
+class HostedTool:
+    attempt: Recorder
+    tool: ToolSpec
+    servers: tuple[ServerSpec, ...]
+    workspace: str
+    overlay: str = ""
+
+    async def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        tool = self.tool
+        message = Check(tool=tool.remote_name or tool.name, arguments=arguments, code=tool.code)
+        for _ in range(2):
+            with suppress(ActorLost):  # Checking has no effect, so it can be asked for again.
+                return await (await self._host()).ask(message)
+        return await (await self._host()).ask(message)
+
+    async def preview(self, arguments: dict[str, Any]) -> ToolResult:
+        tool = self.tool
+        ask = Preview(tool=tool.name, arguments=arguments, code=tool.code, workspace=self.workspace)
+        ask.overlay = self.overlay
+        try:
+            return await (await self._host()).ask(ask)
+        except CallboardError as error:
+            return ToolResult(error=str(error), fault="transport")
+
+    async def deliver(self, intent: Intent) -> Outcome:
+        return await self.attempt.submit(intent, self._address)
+
+    async def _address(self, submit: SubmitCall) -> None:
+        tool = self.tool
+        submit.tool, submit.code = tool.remote_name or tool.name, tool.code
+        if tool.code and tool.code.root and tool.placement not in ("", CALLER):
+            submit.plugin, submit.placement = tool.plugin, tool.placement
+            return
+        try:
+            submit.host = await self._host()
+        except CallboardError as error:
+            submit.unavailable = f"{tool.name} is not available: {error}"
+
+    async def _host(self) -> Ref[Any]:
+        return await host_for(self.attempt.system, self.tool, self.servers, self.workspace)
+
+
+@dataclass
+class InlineTool:
+    ctx: Context
+    tool: ToolSpec
+    name: str
+
+    @cached_property
+    def _declaration(self) -> ToolDeclaration:
+        assert self.tool.code is not None
+        function = load(self.tool.code)
+        return declared_tool(function) or ToolDeclaration(function, self.tool.name)
+
+    async def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._declaration.settle(arguments)
+
+    async def preview(self, arguments: dict[str, Any]) -> ToolResult:
+        return ToolResult(error="a tool that takes `ctx` has none", fault="tool")
+
+    async def deliver(self, intent: Intent) -> Outcome:
+        token, began = acting_for_model.set(intent.by_model), trio.current_time()
+        try:
+            with branch(self.name), trio.move_on_after(intent.timeout or math.inf) as clock:
+                outcome = await self._mishap(intent) or await self._run(unpack(intent.input))
+        finally:
+            acting_for_model.reset(token)
+        if clock.cancelled_caught:
+            error = f"{intent.target} did not finish within {intent.timeout:g} s"
+            outcome = failure("timeout", error, uncertain=not intent.repeatable)
+        return await self.ctx.attempt.record(intent, outcome, trio.current_time() - began)
+
+    async def _mishap(self, intent: Intent) -> Outcome | None:
+        """It has no node of its own to kill, and a replay is not delayed again."""
+        if (mishap := intent.mishap) is None:
+            return None
+        if self.ctx.attempt.is_recorded(self.name):
+            mishap = mishap.model_copy(update={"delay": 0})
+        return failure("error", error) if (error := await mishap.strike(intent.target)) else None
+
+    async def _run(self, arguments: dict[str, Any]) -> Outcome:
+        try:
+            value = self._declaration.function(self.ctx, **self._declaration.check(arguments))
+            value = await value if inspect.isawaitable(value) else value
+            return Outcome(value=pack(content(value), "the result"))
+        except InvalidArguments as error:
+            return failure("arguments", str(error))
+        except StaleAttempt:
+            raise
+        except (Exception, SystemExit) as error:
+            return failure_of(error)

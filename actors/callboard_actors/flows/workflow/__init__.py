@@ -1,0 +1,1 @@
+"""Workflows, which are flows written as data."""

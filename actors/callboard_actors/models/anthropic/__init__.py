@@ -1,0 +1,1 @@
+"""The client of Anthropic's Messages API."""

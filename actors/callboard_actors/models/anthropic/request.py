@@ -1,0 +1,186 @@
+"""The Messages API: writing a request.
+
+Newer models bind thinking to everything before it, and refuse it once any of that has changed, as
+it does when a conversation is pruned, summarised or given other tools. The request is then made
+without the old thinking, and its turn is marked, so that later requests leave out just the same.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
+from ..config import Endpoint
+from ..http.streaming import NO_PARAMETERS, StreamingClient
+from ..retry import RequestFailure
+from .stream import BLOCKS, MessageAssembly
+
+MAX_TOKENS = 16_384
+"""The API has no default, so this is ours."""
+
+Block = dict[str, Any]
+
+_AFRESH = "afresh"
+"""The key in `AssistantMessage.extra` that marks a turn made without the thinking before it."""
+_STALE_THINKING = re.compile(r"signature.*thinking|thinking.*(signature|cannot be modified)")
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+_CACHE_RATES = {"cached_price": 0.1, "cache_write_price": 1.25}
+_KINDS = {"type", "anyOf", "enum", "const", "$ref"}
+_KEYWORDS = _KINDS | {"properties", "required", "items", "title", "description", "default"}
+
+
+class Messages(StreamingClient):
+    _assembly = MessageAssembly
+
+    def __init__(self, origin: str, model: str, endpoint: Endpoint, key: str) -> None:
+        super().__init__(origin, model, endpoint, key)
+        if price := self._profile.input_price:
+            usual = {
+                name: price * rate
+                for name, rate in _CACHE_RATES.items()
+                if getattr(self._profile, name) is None
+            }
+            self._profile = self._profile.model_copy(update=usual)
+
+    def _url(self, base: str) -> str:
+        return f"{base.removesuffix('/v1')}/v1/messages"
+
+    def _headers(self) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
+
+    async def _ask(self, request: ModelRequest) -> AssistantMessage:
+        try:
+            return await super()._ask(request)
+        except RequestFailure as failure:
+            if not _STALE_THINKING.search(str(failure)):
+                raise
+        bare = [
+            message.model_copy(update={"extra": {}}) if self._is_own(message) else message
+            for message in request.messages
+        ]
+        reply = await super()._ask(replace(request, messages=bare))
+        return reply.model_copy(update={"extra": reply.extra | {_AFRESH: True}})
+
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        system, messages = _text(request.system), self._messages(request.messages)
+        tools = [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": NO_PARAMETERS | tool.parameters,
+            }
+            for tool in request.tools
+        ]
+        if self._profile.prompt_caching:
+            # The second last is where the previous request ended. The server itself looks back
+            # only 20 blocks for it, which one turn of parallel calls can exceed.
+            asked = [message["content"] for message in messages if message["role"] == "user"]
+            for blocks in filter(None, (system or tools, *asked[-2:])):
+                blocks[-1] |= _BREAKPOINT
+        schema = self._profile.structured_output and request.output and _enforceable(request.output)
+        output: dict[str, Any] = {"effort": effort} if (effort := request.settings.effort) else {}
+        if schema:
+            output["format"] = {"type": "json_schema", "schema": schema}
+        return {
+            "model": self._model,
+            "stream": True,
+            "max_tokens": request.settings.max_tokens or self._profile.output_tokens or MAX_TOKENS,
+            "temperature": request.settings.temperature,
+            "system": system or None,
+            "tools": tools or None,
+            "messages": messages,
+            "output_config": output or None,
+        }
+
+    def _messages(self, messages: Sequence[ChatMessage]) -> list[dict[str, Any]]:
+        """Neighbours with one role become one message, in which results come first."""
+        afresh = (
+            index
+            for index, message in enumerate(messages)
+            if type(message) is AssistantMessage and _AFRESH in message.extra
+        )
+        first = max(afresh, default=0)
+        written: list[dict[str, Any]] = []
+        for index, message in enumerate(messages):
+            if type(message) is AssistantMessage:
+                role, blocks = "assistant", _turn(message, index >= first and self._is_own(message))
+            elif type(message) is ToolMessage:
+                role, blocks = "user", [_result(message)]
+            else:
+                role, blocks = "user", _text(message.text) or _text("(empty)")
+            if written and written[-1]["role"] == role:
+                written[-1]["content"] += blocks
+            elif blocks:
+                written.append({"role": role, "content": blocks})
+        return written
+
+    def _is_own(self, message: ChatMessage) -> bool:
+        return type(message) is AssistantMessage and message.origin == self._origin
+
+
+def _text(text: str) -> list[Block]:
+    """A blank block would be refused."""
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _turn(message: AssistantMessage, whole: bool) -> list[Block]:
+    kept = message.extra.get(BLOCKS, ()) if whole else ()
+    said = "".join(block.get("text") or "" for block in kept)  # A hook may have revised it since.
+    if kept and said == message.text and (message.calls or said.strip()):
+        return [
+            block | {"id": _id(block["id"])} if block["type"] == "tool_use" else block
+            for block in kept
+            if block["type"] != "text" or _text(block.get("text") or "")
+        ]
+    return _text(message.text) + [
+        {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": call.arguments}
+        for call in message.calls
+    ]
+
+
+def _result(message: ToolMessage) -> Block:
+    content = _text(message.text) or _text("(no output)")
+    for image in message.images:
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64()}
+        content.append({"type": "image", "source": source})
+    result = {"type": "tool_result", "tool_use_id": _id(message.call_id), "content": content}
+    return result | {"is_error": True} if message.is_error else result
+
+
+def _id(id: str) -> str:
+    """Another model's ids may have characters that this API refuses."""
+    return id if _CALL_ID.fullmatch(id) else blake2b(id.encode(), digest_size=12).hexdigest()
+
+
+def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema with its objects closed, as the API demands; None if it could not enforce it."""
+    root = dict(schema)
+    try:
+        shared = {name: _closed(part, False) for name, part in root.pop("$defs", {}).items()}
+        return _closed(root, True) | ({"$defs": shared} if shared else {})
+    except ValueError:
+        return None
+
+
+def _closed(schema: Any, may_refer: bool) -> dict[str, Any]:
+    """Definitions may not refer to one another, which rules out recursion."""
+    if not isinstance(schema, dict) or _KINDS.isdisjoint(schema):
+        raise ValueError("it allows any value")
+    closed = dict(schema)
+    if closed.pop("additionalProperties", False) or not closed.keys() <= _KEYWORDS:
+        raise ValueError("it has a keyword that is not enforced")
+    if "$ref" in closed and not (may_refer and closed["$ref"].startswith("#/$defs/")):
+        raise ValueError("it may be recursive")
+    if closed.get("type") == "object":
+        if not (properties := closed.get("properties")):
+            raise ValueError("it allows any keys")
+        closed["properties"] = {key: _closed(part, may_refer) for key, part in properties.items()}
+        closed["additionalProperties"] = False
+    if closed.get("type") == "array":
+        closed["items"] = _closed(closed.get("items"), may_refer)
+    if "anyOf" in closed:
+        closed["anyOf"] = [_closed(part, may_refer) for part in closed["anyOf"]]
+    return closed

@@ -1,0 +1,50 @@
+"""The client of the embedded model: Chat Completions, at wherever its server is now."""
+
+from pathlib import Path
+from zlib import crc32
+
+from ...core import ActorLost, Node, System
+from ...protocol.chat import AssistantMessage, ModelError, ModelRequest
+from ..config import Endpoint
+from ..openai.request import ChatCompletions
+from ..retry import RequestFailure
+from .server import Access, GetAccess, LlamaServer
+
+LOCAL_ENDPOINT = Endpoint(vision=False, proxy=False, first_token_timeout=3600, stall_timeout=600)
+"""The server takes one request at a time, so the wait for a first token includes its queue."""
+
+
+class LocalClient:
+    """Starts the server on first use. The first attempt waits for any download."""
+
+    def __init__(self, system: System, name: str, source: str) -> None:
+        self._system, self._name, self._source = system, name, source
+        self._node = Node(name=f"model-{Path(source).name}-{crc32(source.encode()):08x}")
+        self._access: Access | None = None
+        self._client: ChatCompletions | None = None
+
+    async def attempt(self, request: ModelRequest) -> AssistantMessage:
+        access = await self._find_server()
+        client = self._client
+        if client is None or access != self._access:
+            endpoint = LOCAL_ENDPOINT.model_copy(update={"base_url": access.url})
+            stale, client = client, ChatCompletions(self._name, "local", endpoint, access.key)
+            self._access, self._client = access, client
+            if stale:
+                await stale.aclose()
+        return await client.attempt(request)
+
+    async def aclose(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    async def _find_server(self) -> Access:
+        try:
+            server = await self._system.service(
+                f"local:{self._source}", LlamaServer, self._source, node=self._node
+            )
+            return await server.ask(GetAccess())
+        except ActorLost as error:
+            if error.possibly_handled:
+                raise RequestFailure(str(error), transient=True) from None
+            raise ModelError(f"The embedded model is not running: {error}") from None

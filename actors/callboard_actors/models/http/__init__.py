@@ -1,0 +1,1 @@
+"""Streaming HTTP requests to model endpoints."""

@@ -1,0 +1,161 @@
+"""Making one streamed request, and reading it against the clock, whatever its format."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import trio
+from pydantic_core import PydanticSerializationError, to_json
+
+from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
+from ..assembly import TurnAssembly
+from ..config import Endpoint
+from ..history import MAX_IMAGES, CallIds, limit_images, repair
+from ..retry import RequestFailure, from_response
+from .connections import Connections, Response
+from .sse import MAX_EVENT_BYTES, EventSplitter
+
+NO_PARAMETERS = {"type": "object", "properties": {}}
+
+_AFTER_FINISH = 5.0
+"""Seconds to wait for the usage and the end marker, once the turn is whole."""
+_AFTER_END = 0.25
+"""Seconds to wait for the response to end, so that its connection can be used again."""
+_MAX_ERROR_BYTES = 2**16
+_ABOUT_EFFORT = re.compile("effort|output_config|reasoning|thinking", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(r"\bimage|multimodal", re.IGNORECASE)
+
+
+class StreamingClient(ABC):
+    """Asks for turns of `model`. `origin` tags them, and decides whose `extra` is sent back."""
+
+    _assembly: ClassVar[type[TurnAssembly]]
+
+    def __init__(self, origin: str, model: str, endpoint: Endpoint, key: str) -> None:
+        self._origin, self._model, self._endpoint, self._key = origin, model, endpoint, key
+        self._profile = endpoint.profile(model)
+        base, mark, query = endpoint.base_url.partition("?")
+        url = self._url(base.rstrip("/")) + mark + query
+        self._connections = Connections(url, self._headers(), endpoint.proxy)
+        self._refused_efforts: set[str] = set()
+
+    @abstractmethod
+    def _url(self, base: str) -> str: ...
+
+    @abstractmethod
+    def _headers(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        """The request, whose calls each have their result, as the server reads it."""
+
+    async def attempt(self, request: ModelRequest) -> AssistantMessage:
+        """Ask once. An effort is only a wish: one that is refused is left out from then on."""
+        if (effort := request.settings.effort) and effort not in self._refused_efforts:
+            try:
+                return await self._ask_with_images(request)
+            except RequestFailure as failure:
+                if failure.transient or not _ABOUT_EFFORT.search(str(failure)):
+                    raise
+            self._refused_efforts.add(effort)
+        if effort:
+            settings = request.settings.model_copy(update={"effort": None})
+            request = replace(request, settings=settings)
+        return await self._ask_with_images(request)
+
+    async def _ask_with_images(self, request: ModelRequest) -> AssistantMessage:
+        """If images are refused, they are described, or no later turn could be had."""
+        messages = repair(request.messages)
+        shown = limit_images(messages, 0 if self._profile.vision is False else MAX_IMAGES)
+        try:
+            return await self._ask(replace(request, messages=shown))
+        except RequestFailure as failure:
+            if failure.throttled or not (_ABOUT_IMAGES.search(str(failure)) and _has_images(shown)):
+                raise
+        return await self._ask(replace(request, messages=limit_images(messages, 0)))
+
+    async def _ask(self, request: ModelRequest) -> AssistantMessage:
+        """On `RequestFailure`, a watcher is told to discard the text it was given."""
+        turn = self._assembly(request.on_text)
+        try:
+            await self._receive(self._encode(request), turn)
+            return turn.finish(self._origin, CallIds(request.messages), self._profile)
+        except RequestFailure as failure:
+            if request.on_text and turn.has_text:
+                request.on_text(None)
+            if len(self._key) > 3:  # Servers quote a key they refuse. Shorter ones are dummies.
+                failure.args = (str(failure).replace(self._key, "[key]"),)
+            raise
+
+    async def aclose(self) -> None:
+        await self._connections.aclose()
+
+    async def _receive(self, body: bytes, turn: TurnAssembly) -> None:
+        clock = trio.move_on_after(self._endpoint.first_token_timeout)
+        try:
+            with clock:
+                async with self._connections.post(body) as response:
+                    if response.status != 200:
+                        raise await _refusal(response)
+                    await self._follow(response, turn, clock)
+        except RequestFailure:
+            if not turn.ended:
+                raise
+        if clock.cancelled_caught and not (turn.ended or turn.finish_reason):
+            limit = "stall_timeout" if turn.progress else "first_token_timeout"
+            seconds = getattr(self._endpoint, limit)
+            raise RequestFailure(f"no token came for {seconds:g} s ({limit})", transient=True)
+
+    async def _follow(
+        self, response: Response, turn: TurnAssembly, clock: trio.CancelScope
+    ) -> None:
+        """Only real progress winds the clock: comments and empty chunks can go on for ever."""
+        splitter, progress, events = EventSplitter(), 0, 0
+        preamble = bytearray()
+        async for chunk in response.chunks:
+            for data in splitter.feed(chunk):
+                events += 1
+                turn.add(data)
+            if not events and len(preamble) < MAX_EVENT_BYTES:
+                preamble += chunk
+            if turn.progress > progress:
+                progress = turn.progress
+                clock.relative_deadline = self._endpoint.stall_timeout
+            elif turn.finish_reason:
+                clock.deadline = min(clock.deadline, trio.current_time() + _AFTER_FINISH)
+            if turn.ended:
+                clock.deadline = min(clock.deadline, trio.current_time() + _AFTER_END)
+        if not events and preamble.lstrip().startswith((b"{", b"<")):
+            turn.add(bytes(preamble))  # Not a stream: a whole completion, an error, or a web page.
+            turn.ended = True
+        elif not turn.ended and splitter.feed(b"\n\n") == [b"[DONE]"]:
+            turn.ended = True
+
+    def _encode(self, request: ModelRequest) -> bytes:
+        if request.output is not None:
+            system = (
+                f"{request.system}\n\nGive your final answer as JSON alone, following this schema:"
+                f"\n{to_json(request.output).decode()}"
+            )
+            request = replace(request, system=system.lstrip())
+        try:
+            body = self._body(request) | request.settings.extra_body
+            return to_json({key: value for key, value in body.items() if value is not None})
+        except PydanticSerializationError as error:
+            raise RequestFailure(f"the request cannot be written as JSON: {error}") from None
+
+
+def _has_images(messages: Sequence[ChatMessage]) -> bool:
+    return any(type(message) is ToolMessage and message.images for message in messages)
+
+
+async def _refusal(response: Response) -> RequestFailure:
+    """An HTTP error, from as much of its body as comes promptly."""
+    body = b""
+    with trio.move_on_after(_AFTER_FINISH):
+        async for chunk in response.chunks:
+            if len(body := body + chunk) > _MAX_ERROR_BYTES:
+                break
+    return from_response(response.status, response.headers, body)

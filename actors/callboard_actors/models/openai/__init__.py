@@ -1,0 +1,1 @@
+"""The client of OpenAI's Chat Completions API."""

@@ -1,0 +1,43 @@
+# The public names. Each is imported when it is first used: see `_exports.py`.
+
+from callboard_actors.core import CRASHES as CRASHES
+from callboard_actors.core import DEAD_LETTERS as DEAD_LETTERS
+from callboard_actors.core import ActorLost as ActorLost
+from callboard_actors.core import CrashReport as CrashReport
+from callboard_actors.core import Deadlock as Deadlock
+from callboard_actors.core import Gap as Gap
+from callboard_actors.core import Node as Node
+from callboard_actors.core import Ref as Ref
+from callboard_actors.core import Supervision as Supervision
+from callboard_actors.core import handler as handler
+from callboard_actors.core.messages import NameTaken as NameTaken
+from callboard_actors.protocol.chat import ModelError as ModelError
+from callboard_actors.protocol.chat import Usage as Usage
+from callboard_bus import BadMessage as BadMessage
+from callboard_bus import CallboardError as CallboardError
+from callboard_bus import CodecError as CodecError
+from callboard_bus import DeadLetter as DeadLetter
+from callboard_bus import MailboxFull as MailboxFull
+from callboard_bus import Message as Message
+from callboard_bus import Refusal as Refusal
+from callboard_bus import RemoteError as RemoteError
+
+from .bench.errors import BenchError as BenchError
+from .bench.result import BenchResult as BenchResult
+from .bench.sync import run_bench as run_bench
+from .client.conversation import Conversation as Conversation
+from .client.options import ResolutionError as ResolutionError
+from .client.runtime import Actor as Actor
+from .client.runtime import Runtime as Runtime
+from .client.runtime import open_runtime as open_runtime
+from .client.sync import run_sync as run_sync
+from .client.task import Result as Result
+from .client.task import Task as Task
+from .cluster.messages import ClusterError as ClusterError
+from .experiments.errors import ExperimentError as ExperimentError
+from .experiments.results import ExperimentResult as ExperimentResult
+from .experiments.sync import report_experiment as report_experiment
+from .experiments.sync import run_experiment as run_experiment
+from .journal.records import JournalError as JournalError
+from .journal.records import UnknownTask as UnknownTask
+from .supervisor.messages import WrongRequest as WrongRequest

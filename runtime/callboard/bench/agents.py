@@ -1,0 +1,96 @@
+"""Load on an agent's tools. Each level is a task, whose calls take the path of every other."""
+
+from functools import partial
+from typing import Any
+
+import trio
+
+from callboard_actors.flows.context import Context
+from callboard_actors.flows.flow import Flow
+from callboard_actors.flows.results import CallFailed, FlowOutcome
+from callboard_actors.flows.tool_calls import HostedTool
+from callboard_actors.protocol.tools import InvalidArguments
+from callboard_bus import CallboardError
+
+from ..client.options import RunOptions, resolution_of
+from ..client.runtime import Runtime
+from .errors import BenchError
+from .generator import generate
+from .metrics import PROGRESS, CallFailure, Fault, Level
+from .mix import MixEntry
+from .plan import BenchPlan
+from .schedule import Stage
+
+_FAULTS: dict[str, Fault] = {
+    "timeout": "timeout",
+    "unavailable": "transport",
+    "interrupted": "transport",
+    "lost": "transport",
+}
+_BEGAN = "began"
+
+
+class Load(Flow):
+    """Call tools as the task, which is a `Stage`, says."""
+
+    id = "bench"
+    watched: bool = False
+
+    async def forward(self, task: Any, ctx: Context) -> Any:
+        if ctx.attempt.is_recorded(_BEGAN):  # Replayed calls take no time.
+            raise CallFailed("the level was interrupted, so its times would be wrong: run it anew")
+        await ctx.attempt.observe(_BEGAN, "observation", trio.lowlevel.checkpoint)
+        stage = Stage.model_validate(task)
+        for entry in stage.mix:
+            await _check(ctx, entry)
+
+        async def send(entry: MixEntry) -> CallFailure | None:
+            try:
+                await ctx.call(entry.tool, entry.args)
+            except FlowOutcome as error:
+                fault = error.details.get("fault") or _FAULTS.get(error.reason, "tool")
+                return CallFailure(fault, str(error))
+            return None
+
+        show = partial(ctx.attempt.system.publish, PROGRESS) if self.watched else None
+        level = await generate(stage, send, show)
+        return {"answer": level.name, "level": level.model_dump()}
+
+
+async def _check(ctx: Context, entry: MixEntry) -> None:
+    """Refuse a call that could never succeed. This also starts the tool's host before the clock."""
+    tool = ctx.resolution.tool_named(entry.tool)
+    if not (tool.in_flow or (tool.code and tool.code.root and tool.placement)):
+        host = HostedTool(ctx.attempt, tool, ctx.resolution.servers, ctx.job.workspace)
+        try:
+            await host.check(entry.args)
+        except InvalidArguments as error:
+            raise CallFailed(str(error), reason="arguments") from None
+
+
+class AgentTools:
+    def __init__(self, runtime: Runtime, agent: str, options: RunOptions) -> None:
+        self._runtime, self.agent, self._options = runtime, agent, options
+
+    async def measure(self, stage: Stage, watched: bool = False) -> Level:
+        """Raises `BenchError` if the arguments of a call of the mix do not fit its tool."""
+        options: RunOptions = {**self._options, "flow": Load(watched=watched)}
+        result = await self._runtime.run(stage.model_dump(), **options)
+        if result.reason == "arguments":
+            raise BenchError(result.error, "arguments_invalid")
+        if result.status != "done":
+            raise CallboardError(f"Task {result.task} is {result.status}: {result.error}")
+        return Level.model_validate(result.outputs["level"])
+
+
+async def agent_tools(runtime: Runtime, plan: BenchPlan) -> AgentTools:
+    """Raises `ResolutionError` if there is no such agent, or it lacks a tool of the mix."""
+    resolution = await resolution_of(runtime, plan.run, plan.marketplaces)
+    try:
+        for tool in dict.fromkeys(entry.tool for entry in plan.stages[0].mix):
+            resolution.tool_named(tool)
+    except LookupError as error:
+        raise BenchError(str(error), "tool_unknown") from None
+    # A run with a flow of its own and no agent named would not get the default agent.
+    options: RunOptions = plan.run if plan.run["tools"] else {**plan.run, "agent": resolution.agent}
+    return AgentTools(runtime, resolution.agent, options)

@@ -1,0 +1,150 @@
+"""The tree of calls that a task's events add up to. No I/O.
+
+Of a parent's children that are done, only the latest are kept. So memory follows the number of
+unfinished and failed calls, and the cost of `rows` is bounded however many calls there are.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ...formatting.text import brief, count, subject
+
+Event = dict[str, Any]
+
+MARKS = {
+    "pending": "·",
+    "running": "▸",
+    "waiting": "?",
+    "cancelling": "…",
+    "done": "✓",
+    "failed": "✗",
+    "cancelled": "-",
+    "lost": "!",
+}
+
+_DONE_KEPT = 14
+_CHILDREN_SHOWN = 28
+_ROWS_CONSIDERED = 500
+_STREAM_KEPT = 1000
+
+
+@dataclass(slots=True, eq=False)
+class CallNode:
+    id: str
+    kind: str
+    name: str
+    subject: str
+    started: float
+    parent: "CallNode | None"
+    status: str = "pending"
+    node: str = ""
+    ended: float | None = None
+    outcome: str = ""
+    streamed: str = ""
+    children: dict[str, "CallNode"] = field(default_factory=dict)
+    done: deque["CallNode"] | None = None
+    folded: int = 0
+    """How many of its children were done, and have been forgotten."""
+
+
+class TreeRow(NamedTuple):
+    guide: str
+    """The lines that lead to it from its parent."""
+    call: CallNode | None
+    remark: str = ""
+    """What stands for calls that are not shown."""
+
+
+class CallTree:
+    def __init__(self) -> None:
+        self.root: CallNode | None = None
+        self._calls: dict[str, CallNode] = {}
+
+    def apply(self, event: Event) -> CallNode | None:
+        """Take an event in. Gives the call that it is about, unless that has been forgotten."""
+        if event["type"] in ("started", "call"):
+            return self._add(event)
+        if (call := self._calls.get(event.get("task", ""))) is None:
+            return None
+        match event["type"]:
+            case "status":
+                call.status, call.node = event["status"], event.get("node", call.node)
+                call.ended, call.outcome = None, ""
+                if call.kind not in ("agent", "subagent", "flow"):
+                    call.started = event["time"]
+            case "text":
+                text = event["text"]
+                call.streamed = "" if text is None else (call.streamed + text)[-_STREAM_KEPT:]
+            case "finished":
+                self._finish(call, event)
+        return call
+
+    def _add(self, event: Event) -> CallNode:
+        parent, kind = self._calls.get(event.get("parent", ""), self.root), event["kind"]
+        name = "model" if kind == "model" else brief(event["target"], 40)
+        if (label := event.get("label")) and kind != "model":
+            name = f"{brief(label, 30)}: {name}"
+        call = CallNode(
+            event["task"], kind, name, subject(kind, event["input"]), event["time"], parent
+        )
+        self._calls[call.id] = call
+        if parent is None:
+            self.root = call
+            return call
+        parent.children[call.id] = call
+        if kind in ("model", "step"):  # These run inside their parent.
+            call.status, call.node = "running", parent.node
+        elif kind == "question":
+            call.status = "waiting"
+        return call
+
+    def _finish(self, call: CallNode, event: Event) -> None:
+        call.status, call.ended, call.streamed = event["status"], event["time"], ""
+        call.outcome = brief(event["error"] or event.get("answer", event.get("value")))
+        if call.status == "done" and (parent := call.parent):
+            call.node = call.node or parent.node  # A tool that takes `ctx` runs in its caller.
+            parent.done = parent.done or deque()
+            parent.done.append(call)
+            self._fold(parent, _DONE_KEPT)
+
+    def fold_all_done(self) -> None:
+        """Forget the calls that are done, as when they have been shown for good."""
+        for call in list(self._calls.values()):
+            self._fold(call, 0)
+
+    def _fold(self, parent: CallNode, kept: int) -> None:
+        while parent.done and len(parent.done) > kept:
+            family = [oldest := parent.done.popleft()]
+            parent.children.pop(oldest.id, None)
+            parent.folded += 1
+            for call in family:
+                self._calls.pop(call.id, None)
+                family += call.children.values()
+
+    def rows(self, height: int) -> list[TreeRow]:
+        """At most `height` rows. The earliest calls that are done make way first."""
+        rows = list(islice(_rows(self.root, "", ""), _ROWS_CONSIDERED)) if self.root else []
+        if len(rows) <= height:
+            return rows
+        done = (i for i, row in enumerate(rows) if i and row.call and row.call.status == "done")
+        hidden = set(islice(done, len(rows) - height + 1))
+        kept = [row for i, row in enumerate(rows) if i not in hidden][: height - 1]
+        return [kept[0], TreeRow("├─ ", None, "more calls than fit here"), *kept[1:]]
+
+
+def _rows(call: CallNode, guide: str, indent: str) -> Iterator[TreeRow]:
+    yield TreeRow(guide, call)
+    children = list(islice(call.children.values(), _CHILDREN_SHOWN))
+    more = len(call.children) - len(children)
+    if call.folded:
+        branch = "├─ " if children else "└─ "
+        yield TreeRow(indent + branch, None, f"{count(call.folded, 'earlier call')} done")
+    for child in children:
+        last = child is children[-1] and not more
+        branch, trunk = ("└─ ", "   ") if last else ("├─ ", "│  ")
+        yield from _rows(child, indent + branch, indent + trunk)
+    if more:
+        yield TreeRow(indent + "└─ ", None, count(more, "more call"))

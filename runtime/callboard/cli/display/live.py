@@ -1,0 +1,129 @@
+"""The tree of calls, redrawn in place. All text enters as `Text`, so none is read as markup."""
+
+import textwrap
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import trio
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from callboard_bus import background
+
+from ...formatting.text import plain
+from .call_tree import MARKS, CallNode, CallTree, Event, TreeRow
+from .events import Display
+
+_FRAME = 0.1
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_STREAM_LINES = 3
+_FINAL_HEIGHT = 60
+COLOURS = {"done": "green", "failed": "red", "lost": "red", "running": "cyan", "waiting": "yellow"}
+
+
+class LiveTree(Display):
+    def __init__(self) -> None:
+        self._tree = CallTree()
+        self._console = Console(stderr=True)
+        self._live: Live | None = None
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        self._start()
+        try:
+            async with background(self._animate):
+                yield
+        finally:
+            self._settle()
+
+    def show(self, event: Event) -> None:
+        super().show(event)
+        self._tree.apply(event)
+        if event["type"] == "started":
+            self.say(f"task {event['task']}")
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(plain(text)), soft_wrap=True)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._settle()
+        self._tree.fold_all_done()
+        try:
+            yield
+        finally:
+            self._start()
+
+    def _start(self) -> None:
+        self._live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+        )
+        self._live.start()
+        self._console.show_cursor()  # After a SIGKILL, nobody could bring it back.
+
+    def _settle(self) -> None:
+        """Stop redrawing, and leave the tree as it is now on the screen."""
+        if self._live:
+            self._live.stop()
+            self._live = None
+            if lines := list(self._lines(_FINAL_HEIGHT, moving=False)):
+                self._console.print(Group(*lines), Text())
+
+    async def _animate(self) -> None:
+        while True:
+            if self._live:
+                height = max(self._console.height - 2, 2 + _STREAM_LINES)
+                lines = list(self._lines(height - _STREAM_LINES, moving=True))
+                self._live.update(Group(*lines[:height]), refresh=True)
+            await trio.sleep(_FRAME)
+
+    def _lines(self, height: int, *, moving: bool) -> Iterator[Text]:
+        width, now = self._console.width, time.time()
+        for row in self._tree.rows(height):
+            yield _line(row, width, now, moving)
+            if moving and row.call and row.call.streamed:
+                yield from _streamed(row.guide, row.call.streamed, width)
+
+
+def _line(row: TreeRow, width: int, now: float, moving: bool) -> Text:
+    line = Text.assemble((row.guide, "dim"), no_wrap=True, overflow="ellipsis")
+    if (call := row.call) is None:
+        return line.append(f"⋯ {row.remark}", "dim")
+    mark = MARKS[call.status]
+    if moving and call.status == "running":
+        mark = spinner()
+    line.append(f"{mark} ", COLOURS.get(call.status, "dim")).append(call.name, "bold")
+    line.append_text(_detail(call))
+    where = Text.assemble((f"  {call.node[:22]}", "blue"), (f" {duration(call, now):>6}", "dim"))
+    line.truncate(max(width - where.cell_len, 20), overflow="ellipsis", pad=True)
+    return line.append_text(where)
+
+
+def spinner() -> str:
+    return _SPINNER[int(time.time() / _FRAME) % len(_SPINNER)]
+
+
+def _detail(call: CallNode) -> Text:
+    if call.status in ("failed", "lost"):
+        return Text(f" {call.outcome}", "red")
+    if call.children or call.folded or not call.outcome:
+        return Text(f" {call.subject}")
+    subject = Text(f" {call.subject}".rstrip())
+    subject.truncate(32, overflow="ellipsis")
+    return subject.append(f" → {call.outcome}", "dim")
+
+
+def duration(call: CallNode, now: float) -> str:
+    seconds = max((call.ended or now) - call.started, 0)
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.1f}s"
+
+
+def _streamed(guide: str, text: str, width: int) -> Iterator[Text]:
+    indent = guide.replace("├─", "│ ").replace("└─", "  ") + "  "
+    for line in textwrap.wrap(plain(text), max(width - len(indent), 20))[-_STREAM_LINES:]:
+        yield Text.assemble((indent, "dim"), (line, "italic"), no_wrap=True, overflow="ellipsis")

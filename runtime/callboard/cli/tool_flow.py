@@ -1,0 +1,19 @@
+"""The flow of `callboard tool call`, which takes the call down the path of every other."""
+
+from typing import Any
+
+from callboard_actors.flows.calls import CallRequest
+
+from ..sdk import Context, Flow, text_of
+
+
+class CallTool(Flow):
+    """Call one tool, with the task as its arguments."""
+
+    id = "tool-call"
+    tool: str = ""
+
+    async def forward(self, task: Any, ctx: Context) -> Any:
+        # The place is part of the call's stored id, so it must not follow this method's name.
+        value = (await ctx.handle(CallRequest(self.tool, task, "CallTool.forward+1"))).value
+        return {"answer": text_of(value), "value": value}

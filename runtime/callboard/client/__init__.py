@@ -1,0 +1,1 @@
+"""The Python API: `Runtime`, `Task`, `Conversation` and `run_sync`."""

@@ -1,0 +1,266 @@
+"""`open_runtime`, and the `Runtime` that it gives: actors, tasks and conversations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from callboard_actors.config import file_store  # noqa: F401  Any node may be sent a `File`.
+from callboard_actors.core import (
+    BaseActor,
+    Node,
+    Ref,
+    Subscription,
+    Supervision,
+    System,
+    SystemStatus,
+    open_system,
+)
+from callboard_actors.core.actor import AnyActor
+from callboard_actors.core.system import SpawnOptions
+from callboard_bus import Message
+
+from ..supervisor.discovery import advertised
+from .service_client import ServiceClient, client_of
+
+if TYPE_CHECKING:
+    from ..cluster.invites import Invite
+    from ..cluster.provisioner import Provisioner
+    from ..journal.projections import Summary
+    from .conversation import Conversation
+    from .options import LimitValues, RunOptions
+    from .task import Answerer, Result, Task
+
+
+class Runtime:
+    """Spawns actors, and runs tasks and conversations. Get one from `open_runtime`.
+
+    Inside an actor, `self.runtime` is the same runtime as that actor's node sees it.
+
+        async with callboard.open_runtime() as runtime:
+            result = await runtime.run("What is 2 + 3?", model="openai:NAME")
+    """
+
+    # What tasks need is imported on first use, so that a program of plain actors starts quickly.
+
+    def __init__(self, system: System) -> None:
+        self._system, self._client = system, ServiceClient(system)
+
+    @property
+    def local(self) -> Node:
+        """The node that this process is."""
+        return self._system.local
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The worker nodes. Those of other machines are listed while their machine is joined."""
+        return self._system.nodes
+
+    async def spawn(
+        self, cls: type[AnyActor] | str, *arguments: Any, **options: Unpack[SpawnOptions]
+    ) -> Ref[AnyActor]:
+        """Start the actor `cls(*arguments)`, and return its `Ref` once it has started.
+
+        `cls` is a class, or its name as `module:Class`. The arguments are copied like the fields
+        of a message. The options are `node`, `placement`, `name`, `restart` and `supervision`.
+        Raises `RemoteError` if the actor's `on_start` raises, and `NameTaken` if a live actor has
+        that `name`.
+        """
+        return await self._system.spawn(cls, *arguments, **options)
+
+    async def service(
+        self,
+        name: str,
+        cls: type[AnyActor] | str,
+        *arguments: Any,
+        node: Node | None = None,
+        supervision: Supervision | None = None,
+    ) -> Ref[AnyActor]:
+        """Return the one actor called `name`. If there is none, start `cls(*arguments)` as it.
+
+        The actor has no parent. Raises `ActorLost`, with the cause, for a short time after the
+        actor has failed to start or has exceeded its restart limit.
+        """
+        return await self._system.service(name, cls, *arguments, node=node, supervision=supervision)
+
+    async def lookup(self, name: str) -> Ref[Any]:
+        """Return the actor called `name`. Raises `ActorLost` if there is none."""
+        return await self._system.lookup(name)
+
+    async def stop_node(self, node: Node) -> None:
+        """Stop the actors of a node permanently, and end its process."""
+        await self._system.stop_node(node)
+
+    async def ps(self) -> SystemStatus:
+        """List the running nodes and actors, as `callboard ps` does."""
+        return await self._system.ps()
+
+    async def publish(self, topic: str, message: Message[Any]) -> None:
+        """Send `message` to every current subscriber of `topic`, without waiting for any."""
+        await self._system.publish(topic, message)
+
+    def subscribe(self, topic: str) -> Subscription:
+        """Receive what is published on `topic`. A subscriber that falls behind receives a `Gap`.
+
+        async with runtime.subscribe("prices") as messages:
+            async for message in messages:
+                print(message)
+        """
+        return self._system.subscribe(topic)
+
+    async def run(
+        self, task: Any, *, on_question: Answerer | None = None, **options: Unpack[RunOptions]
+    ) -> Result:
+        """Run a task to its end, or until all that is left is a question that nobody answers.
+
+        Cancelling this cancels the task, for good.
+        """
+        started = await self.start(task, **options)
+        return await started.see_through(on_question)
+
+    async def start(self, task: Any, **options: Unpack[RunOptions]) -> Task:
+        """Start a task, which may be text or data. Raises `ResolutionError` if it cannot start."""
+        from .task import start
+
+        return await start(self, task, options)
+
+    async def resume(
+        self,
+        id: str,
+        *,
+        retry_lost: bool = False,
+        limits: LimitValues | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        output: Any = None,
+    ) -> Task:
+        """Go on with a task that was stopped, was interrupted, or failed.
+
+        `tools` are the functions that it was started with, if they cannot be imported by name.
+        Without the same `output`, a typed answer is checked by its schema, and comes as plain data.
+        """
+        task = self.task(id)
+        return await task.resume(retry_lost=retry_lost, limits=limits, tools=tools, output=output)
+
+    def task(self, id: str) -> Task:
+        """Any task of this home, whichever process runs it."""
+        from .task import Task
+
+        return Task(self, id)
+
+    async def tasks(self) -> list[Summary]:
+        """Every top-level task of this home, oldest first."""
+        from ..supervisor.listing import list_tasks
+        from ..supervisor.messages import ListTasks
+
+        if self.local.name == "main":  # The home is here, and the ledger is seldom needed.
+            return await list_tasks(self._client.request)
+        return await self._client.request(ListTasks())
+
+    async def prune(self, older_than: float = 0, *, everything: bool = False) -> list[str]:
+        """Delete finished tasks; with `everything`, resumable ones and conversations too."""
+        from ..supervisor.messages import Prune
+
+        return await self._client.request(Prune(older_than=older_than, everything=everything))
+
+    async def open_conversation(self, key: str = "", **options: Unpack[RunOptions]) -> Conversation:
+        """The conversation with that key, made now if there is none. It outlives this process."""
+        from .conversation import open_conversation
+
+        return await open_conversation(self, key, options)
+
+    async def invite(self, name: str = "") -> Invite:
+        """What `callboard node join` needs, once `write` has saved it. It holds a secret key."""
+        from ..cluster.access import invite_to
+
+        return await invite_to(self._system, name)
+
+    async def revoke(self, name: str) -> list[str]:
+        """Shut out every machine of an invite, named by itself or by a machine that used it."""
+        from ..cluster.access import revoke
+
+        return await revoke(name)
+
+
+class Actor(BaseActor):
+    """The base class of actors: private state, and handlers that get one message at a time.
+
+        class Add(Message[int]):
+            amount: int
+
+        class Counter(Actor):
+            total = 0
+
+            @handler
+            async def add(self, message: Add) -> int:
+                self.total += message.amount
+                return self.total
+
+    If a handler raises during an ask, the asker gets a `RemoteError` and the actor continues. If
+    it raises during a tell, the actor crashes. A restart makes a new instance from the same
+    arguments, and that instance receives the messages that were still queued.
+    """
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        """The runtime, as this actor's node sees it."""
+        return self._cell.host.system.attached(Runtime)
+
+
+@asynccontextmanager
+async def open_runtime(
+    nodes: int = 1,
+    *,
+    marketplaces: Iterable[str | os.PathLike[str]] = (),
+    listen: str = "",
+    on: str | Iterable[str] = (),
+    supervision: Supervision | None = None,
+    transport: Literal["ipc", "tcp"] = "ipc",
+    stdout: int | None = None,
+) -> AsyncIterator[Runtime]:
+    """A supervisor in this process, and `nodes` worker nodes. Nothing outlives the block.
+
+    `marketplaces` are folders whose plugins this runtime trusts. `supervision` applies to actors
+    that have no parent, and `stdout` is the descriptor that other nodes print to. Tasks that are
+    unfinished when the block ends can be resumed. With `listen`, as `tcp://HOST[:PORT]`, invited
+    machines can join. `on` starts machines too: `ssh:HOST,HOST`, `slurm`, `ray`, `ray:ADDRESS`, a
+    cluster of `config.toml`, or several of these. Raises `ClusterError` if one cannot be started.
+    """
+    clusters = tuple(filter(None, [on] if isinstance(on, str) else on))
+    network = None
+    launching: AbstractAsyncContextManager[Provisioner | None] = nullcontext()
+    if listen or clusters:
+        from ..cluster.invites import network_at
+        from ..cluster.membership import accept_machines
+        from ..cluster.provisioner import open_provisioner
+        from ..cluster.saved_options import ClusterOptions
+
+        network, launching = network_at(listen or "*"), open_provisioner(clusters)
+    if isinstance(marketplaces, str | os.PathLike):
+        marketplaces = [marketplaces]
+    folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in marketplaces)
+    opening = open_system(
+        nodes,
+        supervision=supervision,
+        transport=transport,
+        network=network,
+        stdout=stdout,
+    )
+    # Machines are released last, so that their actors stop as local ones do, instead of moving.
+    async with launching as fleet, opening as system:
+        runtime = system.attached(Runtime)
+        client = client_of(runtime)
+        with advertised(system.control_address):
+            try:
+                if network and fleet:
+                    client.cluster_options = ClusterOptions(
+                        listen=f"tcp://{network.host}:{network.port}", on=clusters
+                    )
+                    await fleet.start(accept_machines(system))
+                if folders:
+                    await client.start_service(folders)
+                yield runtime
+            finally:
+                await client.close_service()

@@ -1,0 +1,146 @@
+"""An arm, checked and resolved once, so that a mistake stops the experiment before any trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from pydantic import ValidationError
+
+from callboard_actors.config.integrity import mark_of
+from callboard_actors.core.nodes.pool import ANYWHERE
+from callboard_actors.flows.calls import REACT, derive_seed
+from callboard_actors.flows.flow import LIMITS, Flow
+from callboard_actors.protocol.chat import ModelError
+from callboard_actors.protocol.faults import Faults
+from callboard_actors.protocol.specs import Resolution
+from callboard_actors.protocol.tasks import Limits
+from callboard_bus.codec import explain
+
+from ..client.options import ResolutionError, RunOptions, checked, job_options, resolved, setup_of
+from ..client.runtime import Runtime
+from ..client.service_client import client_of
+from ..journal.records import Setup
+from ..supervisor.resolve import model_of
+from .fingerprint import Fingerprints
+from .grid import Arm, plain
+from .spec import Experiment, located
+from .store import key_of
+
+_INCIDENTAL: dict[str, Any] = {"resolve": True, "job": {"workspace", "model", "placement"}}
+
+
+@dataclass(frozen=True)
+class ReadyArm:
+    arm: Arm
+    setup: Setup
+    resolution: Resolution
+    key: str
+    """Changes with anything that its trials are run with."""
+    about: dict[str, Any]
+    """The same, for people."""
+
+    def setup_for(self, seed: int, workspace: Path, limits: Limits) -> Setup:
+        job = self.setup.job
+        if job.settings.seed is not None:
+            seed = derive_seed(job.settings.seed, str(seed))
+        faults = job.faults and job.faults.model_copy(
+            update={"seed": derive_seed(job.faults.seed, str(seed))}
+        )
+        settings = job.settings.model_copy(update={"seed": seed})
+        own = {"workspace": str(workspace), "settings": settings, "faults": faults}
+        return self.setup.model_copy(update={"job": job.model_copy(update=own), "limits": limits})
+
+
+async def ready(
+    runtime: Runtime, experiment: Experiment, arm: Arm, workspace: Path, provenance: Fingerprints
+) -> ReadyArm:
+    """Raises `ExperimentError`, or `ResolutionError` with the codes of the resolver's problems."""
+    try:
+        setup = await _setup(runtime, experiment, arm, workspace)
+    except (ResolutionError, ModelError, TypeError, ValidationError) as error:
+        problem = explain(error) if isinstance(error, ValidationError) else error
+        raise experiment.mistake(f"in the arm {arm.label!r}: {problem}") from None
+    resolution = await resolved(runtime, setup.resolve)
+    if problem := _wrong_option(resolution):
+        raise experiment.mistake(f"in the arm {arm.label!r}: {problem}.")
+    model = _model(setup, resolution)
+    chosen = setup.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True)
+    parts = chosen, _identity(model), provenance.fingerprint(resolution)
+    about = {
+        "label": arm.label,
+        "values": arm.values,
+        "options": plain(arm.options),
+        "agent": resolution.agent,
+        "model": model,
+        "flow": resolution.flow.id,
+        "checksum": resolution.checksum,
+        "plugins": list(provenance.plugins(resolution)),
+        "prompt": "\n\n".join(fragment.text for fragment in resolution.prompt),
+        "warnings": [warning.message for warning in resolution.warnings],
+    }
+    return ReadyArm(arm, setup, resolution, key_of(*parts), about)
+
+
+def model_near(folder: Path, model: str) -> str:
+    """A model's name, with any file in it taken to be relative to `folder`."""
+    kind, _, source = model.partition(":")
+    is_file = kind == "script" or (kind == "local" and source.lower().endswith(".gguf"))
+    return f"{kind}:{located(folder, source)}" if source and is_file else model
+
+
+async def _setup(runtime: Runtime, experiment: Experiment, arm: Arm, workspace: Path) -> Setup:
+    given = {**arm.options, "cwd": workspace}
+    faults = given.pop("faults", None)
+    given["flow"] = _flow(given.get("flow"), given.pop("options", {}))
+    given["model"] = model_near(experiment.folder, str(given.get("model", "")))
+    options = cast(RunOptions, given)
+    job = await job_options(runtime, options)
+    job["faults"] = checked(Faults, "faults", faults) if faults else None
+    job["placement"] = ANYWHERE if client_of(runtime).system.pool.may_grow else ""
+    setup = await setup_of(runtime, options, job)
+    folders = {"marketplaces": tuple(map(str, experiment.marketplaces))}
+    return setup.model_copy(update={"resolve": setup.resolve.model_copy(update=folders)})
+
+
+def _flow(flow: Any, options: Mapping[str, Any]) -> Flow | None:
+    if isinstance(flow, Mapping) and "id" in flow:
+        own = dict(flow)
+        return Flow(own.pop("id"), **{**options, **own})
+    if isinstance(flow, Flow):
+        return type(flow)(flow.id, **{**options, **flow.choice.options})
+    if isinstance(flow, type) and issubclass(flow, Flow):
+        return flow(**options)
+    if flow and isinstance(flow, str):
+        return Flow(flow, **options)
+    if flow or options:
+        raise TypeError('name the flow, as flow = "debate" or flow = { id = "debate", rounds = 3 }')
+    return None
+
+
+def _wrong_option(resolution: Resolution) -> str:
+    choice = resolution.flow
+    schema = next((flow.options for flow in resolution.flows if flow.id == choice.id), {})
+    own = schema.get("properties", {})
+    if unknown := choice.options.keys() - {*own, *LIMITS, "model"}:
+        has = ", ".join(own) or "none"
+        return f"the flow {choice.id} has no option {min(unknown)!r}; its options: {has}"
+    error = best_match(Draft202012Validator(schema).iter_errors(plain(choice.options)))
+    return f"the options of the flow {choice.id}: {error.message}" if error else ""
+
+
+def _model(setup: Setup, resolution: Resolution) -> str:
+    try:
+        return model_of(setup, resolution)
+    except ModelError:
+        if resolution.flow.id == REACT:
+            raise
+        return ""
+
+
+def _identity(model: str) -> str:
+    """A script or a GGUF file is its contents, wherever it lies."""
+    kind, _, source = model.partition(":")
+    return (kind in ("script", "local") and mark_of(Path(source))) or model

@@ -1,0 +1,171 @@
+"""Running the trials of a plan, each as one task.
+
+A task's id is on disk before the task starts. So after a kill or a power cut a trial is found
+finished, or resumable from its last step, or never started: none is lost, and none runs twice.
+"""
+
+import time
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import trio
+
+from callboard_actors.execution.serialization import jsonable
+from callboard_actors.protocol.tasks import Limits
+from callboard_bus.codec import pack
+
+from ..client.runtime import Runtime
+from ..client.service_client import client_of
+from ..client.task import Result
+from ..journal.records import JournalError, UnknownTask
+from ..supervisor.messages import ReserveId, StartTask
+from . import call_tree
+from .arms import ReadyArm
+from .budget import ExperimentBudget
+from .fingerprint import Fingerprints
+from .store import NOT_RUN, OVER_BUDGET, Store, Trial, TrialEnd, TrialStart
+from .workspaces import Workspaces
+
+
+@dataclass
+class Runner:
+    runtime: Runtime
+    store: Store
+    arms: Sequence[ReadyArm]
+    workspaces: Workspaces
+    provenance: Fingerprints
+    allowance: ExperimentBudget
+
+    async def take_stock(self, retry_failed: bool) -> tuple[Sequence[int], int]:
+        """The positions of the trials to run, unfinished ones first; and how many are kept."""
+        slots, kept = self.store.slots(), 0
+        for task, slot in slots.items():
+            self.workspaces.hold(task, slot)
+        unfinished, new = array("q"), array("q")
+        for trial in self.store.trials():
+            if trial.is_finished:
+                again = retry_failed and trial.ending.status == "failed"
+                if not again and await self._is_current(trial):
+                    kept += 1
+                    self.allowance.charge(trial.ending.usage)
+                    continue
+            elif trial.start and self.workspaces.can_continue(trial.start.task):
+                slots.pop(trial.start.task, None)
+                unfinished.append(trial.position)
+                continue
+            if trial.start or trial.ending is not NOT_RUN:
+                self.store.forget(trial)
+            new.append(trial.position)
+        for task in slots:
+            if self.workspaces.release(task):
+                self.store.forget_slot(task)
+        return unfinished + new, kept
+
+    async def run(self, due: Sequence[int], lanes: int, advance: Callable[[], None]) -> None:
+        async def lane(positions: Iterator[int]) -> None:
+            for position in positions:
+                await self._run_within_budget(self.store.trial(position))
+                advance()
+
+        async with trio.open_nursery() as nursery:
+            positions = iter(due)
+            for _ in range(min(lanes, len(due))):
+                nursery.start_soon(lane, positions)
+
+    async def _is_current(self, trial: Trial) -> bool:
+        now = partial(self.provenance.of_delegate, self.arms[trial.arm].resolution)
+        return all([await now(way) == then for way, then in trial.ending.delegates.items()])
+
+    async def _run_within_budget(self, trial: Trial) -> None:
+        if (left := await self.allowance.admit()) is not None:
+            self.allowance.settle((await self._run(trial, left)).usage)
+        elif trial.ending is NOT_RUN:
+            self.store.end(trial, OVER_BUDGET)
+
+    async def _run(self, trial: Trial, left: dict[str, float]) -> TrialEnd:
+        arm = self.arms[trial.arm]
+        start, result = await (self._continue if trial.start else self._start)(trial, left)
+        seconds = start.earlier + time.time() - start.time
+        if result.reason == "journal":
+            raise JournalError(result.error)
+        task = self.runtime.task(start.task)
+        tree = await task.show() if result.task else None
+        ways = set(call_tree.delegates(tree)) if tree else set()
+        status = _status(result, arm.setup.limits)
+        if ways and start.resolution != arm.resolution.checksum and status != OVER_BUDGET.status:
+            # It has called on files as they were before an edit, which may have touched them.
+            await self.workspaces.vacate(start.task)
+            return await self._run(replace(trial, start=None), left)
+        ending = TrialEnd(
+            status=status,
+            answer=jsonable(result.answer),
+            error=OVER_BUDGET.error if status == OVER_BUDGET.status else _why(result),
+            usage=result.usage,
+            seconds=round(seconds, 4),
+            delegates={way: await self.provenance.of_delegate(arm.resolution, way) for way in ways},
+        )
+        self.store.end(trial, ending, tree and call_tree.condensed(tree))
+        if status == "waiting":
+            await task.cancel()
+        if status != OVER_BUDGET.status:
+            await self.workspaces.vacate(start.task)
+        return ending
+
+    async def _start(self, trial: Trial, left: dict[str, float]) -> tuple[TrialStart, Result]:
+        arm, id = self.arms[trial.arm], await client_of(self.runtime).request(ReserveId())
+        start = TrialStart(task=id, resolution=arm.resolution.checksum, time=time.time())
+        self.store.begin(trial, start, slot := self.workspaces.lease(id))
+        await self.store.wait_on_disk()
+        await self.workspaces.furnish(slot)
+        limits = _within(arm.setup.limits, left)
+        setup = arm.setup_for(trial.seed, self.workspaces.folder(slot), limits)
+        start = start.model_copy(update={"time": time.time()})
+        opened = await client_of(self.runtime).request(
+            StartTask(setup=setup, input=pack(trial.case["input"]), id=id)
+        )
+        if not opened.id:
+            error = " ".join(problem.message for problem in opened.problems)
+            return start, Result("", "failed", error=error)
+        return start, await self.runtime.task(id).wait(unattended=True)
+
+    async def _continue(self, trial: Trial, left: dict[str, float]) -> tuple[TrialStart, Result]:
+        assert trial.start
+        arm, before = self.arms[trial.arm], trial.start
+        task = self.runtime.task(before.task)
+        try:
+            tree = await task.show()
+        except UnknownTask:
+            self.workspaces.release(before.task)
+            return await self._start(trial, left)
+        earlier = before.earlier + max(call_tree.last_activity(tree) - before.time, 0)
+        start = before.model_copy(update={"time": time.time(), "earlier": earlier})
+        result = await task.wait(unattended=True)
+        status = _status(result, arm.setup.limits)
+        if status in ("pending", "waiting", OVER_BUDGET.status) or result.reason == "journal":
+            self.store.begin(trial, start, self.workspaces.lease(start.task))
+            left = left | {"seconds": left["seconds"] + earlier} if "seconds" in left else left
+            await task.resume(limits=dict(_within(arm.setup.limits, left)))
+            result = await task.wait(unattended=True)
+        return start, result
+
+
+def _within(own: Limits, left: dict[str, float]) -> Limits:
+    """A trial's limits, lowered to what is left of the whole budget."""
+    lowered = {name: min(most, getattr(own, name) or most) for name, most in left.items()}
+    return own.model_copy(update=lowered) if lowered else own
+
+
+def _status(result: Result, own: Limits) -> str:
+    if result.reason != "limit":
+        return result.status
+    name = result.details.get("limit")
+    is_lowered = name in ("tokens", "cost", "seconds") and (
+        result.details.get("value") != getattr(own, name)
+    )
+    return OVER_BUDGET.status if is_lowered else "limit"
+
+
+def _why(result: Result) -> str:
+    return f"it would ask: {result.questions[0]['text']}" if result.questions else result.error

@@ -1,0 +1,72 @@
+"""What a question asks, why a task is not done, and what to do next."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .exit_status import DONE, FAILED, INTERRUPTED, WAITING, WRONG
+from .text import command
+
+Event = dict[str, Any]
+
+_RAISABLE = ("depth", "descendants", "turns", "tokens", "cost", "seconds")
+_PASSING = ("model", "unavailable", "interrupted", "journal")
+
+
+def wording(question: Event) -> str:
+    return "\n".join(filter(None, (question["reason"], question["text"])))
+
+
+def choices(question: Event) -> str:
+    """What may be answered, if that is not any text."""
+    if question["approves"]:
+        return "yes/no/always"
+    kind = question["schema"].get("type", "JSON")
+    named = "yes/no" if kind == "boolean" else "" if kind == "string" else str(kind)
+    return "/".join(question["options"]) or named
+
+
+def how_to_answer(question: Event) -> str:
+    answer = command(f"tasks answer {question['task']} VALUE")
+    accepted = f"  # {choices(question)}" if choices(question) else ""
+    return f"{wording(question)}\n  {answer}{accepted}"
+
+
+def exit_status(result: Event) -> int:
+    if result["status"] == "done":
+        return DONE
+    if result["status"] in ("failed", "lost"):
+        return WRONG if "misconfigured" in result["details"] else FAILED
+    return WAITING if result["status"] == "waiting" and result["questions"] else INTERRUPTED
+
+
+def advice(result: Event) -> Iterator[str]:
+    """Why the task is not done, and the commands that would help."""
+    id, status, error = result["task"], result["status"], result["error"]
+    resume = command(f"tasks resume {id}")
+    if exit_status(result) == WAITING:
+        yield f"Task {id} is waiting for an answer."
+        yield from map(how_to_answer, result["questions"])
+        yield f"Then go on with:\n  {resume}"
+    elif status in ("pending", "waiting"):
+        yield f"Task {id} is not finished: {error}. Go on with:\n  {resume}"
+    elif status == "cancelled":
+        yield f"Task {id} was cancelled."
+    elif status in ("failed", "lost"):
+        yield f"Task {id} failed: {error}"
+        yield from _cure(result, resume)
+
+
+def _cure(result: Event, resume: str) -> Iterator[str]:
+    limit = result["details"].get("limit")
+    if result["details"].get("misconfigured") == "":
+        return  # A task keeps the model and the options that it started with.
+    if result["uncertain"]:
+        yield f"Check whether that call took effect. To make it again:\n  {resume} --retry-lost"
+    elif limit in _RAISABLE:
+        yield f"Go on with a higher limit:\n  {resume} --limit {limit}=N"
+    elif result["reason"] in _PASSING:
+        yield f"Once that is put right, go on with:\n  {resume}"
+    elif result["traceback"]:
+        yield "Its traceback is in the result of:\n  " + command(
+            f"tasks watch {result['task']} --json"
+        )

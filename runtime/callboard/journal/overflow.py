@@ -1,0 +1,69 @@
+"""Room set aside while the disk has some, for the outcomes that arrive after it has filled up.
+
+Without it, a tool that finished just as the disk filled would have an intent and no outcome, and
+its work would be lost. The next owner of the journal takes these rows in.
+"""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from callboard_bus.codec import pack, unpack
+
+from .records import Row
+
+SIZE = 256 * 1024
+_HEADER = struct.Struct("<II")
+
+
+class OverflowFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._used = SIZE
+        """There is no room until it has been set aside: the file may hold another owner's rows."""
+        self._overflowed = False
+        self._unknown: set[str] = set()
+
+    def set_aside(self) -> None:
+        self.path.write_bytes(bytes(SIZE))
+        self._used = 0
+
+    def keep(self, rows: Iterable[Row]) -> None:
+        """Write in place as many of `rows` as there is room for.
+
+        Once a row has been left out, so is every task that begins after it: that may have followed
+        from the missing row, and a replay could then never reach it.
+        """
+        entries = bytearray()
+        for row in rows:
+            if self._overflowed and row.kind == "intent":
+                self._unknown.add(row.task)
+            if row.task in self._unknown:
+                continue
+            data = pack(list(row)) if len(row.body) < SIZE else row.body
+            if self._used + len(entries) + _HEADER.size + len(data) <= SIZE:
+                entries += _HEADER.pack(len(data), zlib.crc32(data)) + data
+                continue
+            self._overflowed = True
+            if row.kind == "intent":
+                self._unknown.add(row.task)
+        if entries:
+            offset, self._used = self._used, self._used + len(entries)
+            with suppress(OSError), self.path.open("r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), entries, offset)
+                os.fsync(file.fileno())
+
+    def rows(self) -> list[Row]:
+        """The rows that were kept, up to the first that is not whole."""
+        data = self.path.read_bytes() if self.path.exists() else b""
+        rows, offset = [], 0
+        while offset + _HEADER.size <= len(data):
+            length, checksum = _HEADER.unpack_from(data, offset)
+            offset += _HEADER.size + length
+            if not length or zlib.crc32(entry := data[offset - length : offset]) != checksum:
+                break
+            rows.append(Row(*unpack(entry)))
+        return rows

@@ -1,0 +1,274 @@
+"""What each `callboard plugin` command does. Each gives one of the `reports`.
+
+What `callboard plugin` does with a project: check, list, trust and uninstall.
+"""
+
+import os
+import shlex
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+
+from callboard_actors.core import System, open_system
+from callboard_actors.execution.environment import looks_secret
+from callboard_actors.protocol.specs import Problem, Resolution, Resolve
+
+from . import reports
+from .formats.project.config import ProjectConfig
+from .formats.project.folder import PROJECT, ProjectFolder
+from .records import BUILT_IN, PluginError, PluginRecord
+from .reports import CommandReport, checked, plugin_row, trust_notice
+from .resolution.loader import Loader, Records
+from .resolution.lookup import Library
+from .resolution.project_discovery import NAMES, has_any, model_in
+from .resolution.project_scan import ProjectScan
+from .store import install
+from .store.index import read_index
+from .store.project_snapshots import freeze, python_files, record_of
+from .store.project_trust import record_trust, trusted_code, withdraw_trust
+from .store.snapshots import Leases
+from .store.trust import changes, digest
+
+
+def new(folder: Path) -> CommandReport:
+    from .scaffold import scaffold
+
+    name, files = scaffold(folder)
+    next_step = f"Try it with `callboard plugin check {shlex.quote(str(folder))}`."
+    lines = [f"Wrote the marketplace {name}:", *(f"  {file}" for file in files), next_step]
+    return CommandReport({"marketplace": name, "files": files}, lines)
+
+
+async def check(folder: Path) -> CommandReport:
+    from .validate import check
+
+    async with quiet_system() as system:
+        marketplace, problems = await check(system, folder, os.getcwd())
+    plugins, agents = [p.id for p in marketplace.plugins], [a.id for a in marketplace.agents]
+    return reports.checked(marketplace.name, plugins, agents, problems)
+
+
+async def trust(name: str, agree: Callable[[list[str]], None]) -> CommandReport:
+    """`agree` is shown what would run before any of it does, and raises to refuse."""
+    with Leases() as leases:
+        review = install.review(name)
+        marketplace = review.marketplace
+        leases.hold(marketplace.snapshot)
+        runs = [f"agents: {file}" for file in marketplace.agent_files]
+        runs += [f"{p.id}: {line}" for p in marketplace.plugins for line in reports.what_runs(p)]
+        files = [place for place in review.code if os.path.lexists(f"{marketplace.root}/{place}")]
+        heading = f"Its code, which you can read in {marketplace.root}:"
+        agree(reports.trust_notice(marketplace.name, runs, heading, files, review.changed))
+        async with quiet_system() as system:
+            described = await Loader(system, leases).describe(
+                marketplace.name, marketplace.snapshot
+            )
+        Records().keep(described)
+        install.trust(review)
+    data = {
+        "marketplace": marketplace.name,
+        "trusted": True,
+        "digest": digest(review.code),
+        "runs": runs,
+        "files": files,
+        "changed": review.changed,
+    }
+    lacks_packages = any(plugin.requirements and not plugin.site for plugin in described.plugins)
+    problems = list(described.all_problems())
+    return CommandReport(
+        data, [f"Trusted {marketplace.name}."], problems, 1 if lacks_packages else 0
+    )
+
+
+def uninstall(name: str) -> CommandReport:
+    name = install.uninstall(name)
+    return CommandReport({"uninstalled": name}, [f"Uninstalled {name}."])
+
+
+def plugins(workspace: str) -> CommandReport:
+    records = Records()
+    places = [(BUILT_IN, "", True, False)] + [
+        (entry.name, entry.snapshot, bool(entry.trusted_code), bool(entry.held))
+        for _, entry in sorted(read_index().marketplaces.items())
+    ]
+    rows = [
+        plugin_row(plugin, trusted, held)
+        for name, snapshot, trusted, held in places
+        for plugin in records.text_of(name, snapshot).plugins
+    ]
+    warnings: Sequence[Problem] = ()
+    if has_any(workspace):
+        try:
+            rows += (
+                plugin_row(plugin, trusted) for plugin, trusted in list_projects(Path(workspace))
+            )
+        except PluginError as error:
+            warnings = error.problems
+    return reports.listed(rows, warnings)
+
+
+async def agents(folders: Sequence[Path]) -> CommandReport:
+    async with _library(folders) as (_, library):
+        return reports.agents_in(library)
+
+
+async def resolve(request: Resolve, *, show_prompt: bool) -> CommandReport:
+    if request.model:
+        from callboard_actors.models.config import ModelConfigError
+
+        try:
+            model = model_in(request.workspace, request.model, request.remove, keyed=False)
+        except ModelConfigError as error:
+            raise PluginError.of("model_invalid", str(error)) from None
+        request = request.model_copy(update={"model": model})
+    async with quiet_system() as system:
+        return reports.resolved(await _resolution(system, request), show_prompt=show_prompt)
+
+
+async def save_agent(id: str, request: Resolve) -> CommandReport:
+    """Only an agent that resolves is saved."""
+    async with _library(()) as (system, library):
+        resolution = await _resolution(system, request)
+    parent = library.agent(resolution.agent)
+    ref = install.save_agent(id, parent, request.add, request.remove)
+    lines = [f"Saved {ref}. Use it with `callboard run --agent {ref}`."]
+    return CommandReport({"agent": ref, "parent": parent.ref}, lines, resolution.warnings)
+
+
+def quiet_system() -> AbstractAsyncContextManager[System]:
+    """Whatever its nodes print goes to standard error, apart from the report."""
+    return open_system(stdout=2)
+
+
+@asynccontextmanager
+async def _library(folders: Sequence[Path]) -> AsyncIterator[tuple[System, Library]]:
+    async with quiet_system() as system:
+        with Leases() as leases:
+            yield system, await Loader(system, leases).library(folders)
+
+
+async def _resolution(system: System, request: Resolve) -> Resolution:
+    from .resolution.resolver import Resolver
+
+    answer = await (await system.spawn(Resolver)).ask(request)
+    if answer.resolution is None:
+        raise PluginError(*answer.problems)
+    return answer.resolution
+
+
+def workspace_named(name: str) -> Path | None:
+    """The workspace that an argument means; None if it means a marketplace."""
+    path = Path(os.path.realpath(os.path.expanduser(name)))
+    if name.startswith((".", "/", "~")):
+        return path.parent if path.name in NAMES else path
+    has_folder = any((path / folder).is_dir() for folder in NAMES)
+    return path if has_folder and name not in read_index().marketplaces else None
+
+
+def is_only_a_project(path: Path) -> bool:
+    """Whether it is a project folder, or holds one and is no marketplace."""
+    from .formats.detection import check_is_marketplace
+
+    try:
+        check_is_marketplace(path)
+    except PluginError:
+        return path.name in NAMES or any((path / folder).is_dir() for folder in NAMES)
+    return False
+
+
+async def check_project(path: Path) -> CommandReport:
+    """Resolve the default agent with the whole project, which runs its code. Trusts nothing."""
+    from .resolution.resolver import Resolver
+
+    request = Resolve(workspace=str(workspace_named(str(path.absolute()))))
+    async with quiet_system() as system:
+        answer = await (await system.spawn(Resolver, True)).ask(request)
+    problems = answer.resolution.warnings if answer.resolution else answer.problems
+    return checked(PROJECT, [PROJECT], [], problems)
+
+
+def list_projects(workspace: Path) -> list[tuple[PluginRecord, bool]]:
+    """The plugins `user` and `project`, where there are any, and whether each is trusted."""
+    survey = ProjectScan(workspace.resolve())
+    survey.add_user()
+    found = [(record_of(folder), True) for folder in survey.folders]
+    project = survey.project()
+    is_trusted = not (project.path and survey.distrust(project))
+    if not (project.is_empty and is_trusted):
+        needy = record_of(project).model_copy(update={"needs_trust": not is_trusted})
+        found.append((needy, is_trusted))
+    return found
+
+
+async def trust_project(workspace: Path, agree: Callable[[list[str]], None]) -> CommandReport:
+    """`agree` is shown what would run before any of it does, and raises to refuse."""
+    survey = ProjectScan(workspace)
+    survey.add_user()
+    project = survey.project()
+    if project.path is None:
+        raise PluginError.of(
+            "project_not_found",
+            f"{workspace} has no {' or '.join(NAMES)} folder to trust. "
+            "A marketplace is installed first, and then trusted by its name.",
+        )
+    code, before = project.code(survey.config), trusted_code(workspace)
+    changed = [] if before is None else changes(before, code)
+    runs = list(_what_runs(project, survey.config))
+    files = [place for place in code if not place.startswith("the setting ")]
+    heading = "A change to one of these files needs trust again:"
+    agree(trust_notice(project.path, runs, heading, files, changed))
+    with Leases() as leases:
+        pin = freeze(project, leases, {})
+        async with quiet_system() as system:
+            marketplace = await Loader(system, leases).fresh(pin)
+    record_trust(workspace, code)
+    data = {
+        "marketplace": PROJECT,
+        "workspace": str(workspace),
+        "trusted": True,
+        "digest": digest(code),
+        "runs": runs,
+        "files": files,
+        "changed": changed,
+    }
+    warnings = [*survey.warnings, *marketplace.all_problems()]
+    return CommandReport(data, [f"Trusted {project.path}."], warnings)
+
+
+def distrust_project(workspace: Path) -> CommandReport:
+    withdraw_trust(workspace)
+    return CommandReport({"uninstalled": str(workspace)}, [f"{workspace} is not trusted any more."])
+
+
+def _what_runs(project: ProjectFolder, below: ProjectConfig) -> Iterator[str]:
+    config = project.config
+    yield from (f"Python {file}" for file in python_files(project))
+    for name, data in project.files.items():
+        if Path(name).parts[1:] == ("requirements.txt",):
+            lines = data.decode("utf-8-sig", "replace").splitlines()
+            yield from (f"installs {line}" for line in lines if line.strip())
+    for hook in project.hooks:
+        yield f"{'guard' if hook.guard else 'hook'} on {hook.trigger}:"
+        yield from (f"  | {line}" for line in hook.text.strip().split("\n"))
+    for name, server in project.servers.items():
+        line = server.url or shlex.join([server.command, *server.args])
+        place = f", in {server.cwd}" * bool(server.cwd)
+        yield f"server {name}: {' '.join([*_assignments(server.env), line])}{place}"
+        yield from (f"  reads ${name}" for name in (server.bearer_env, *server.pass_env) if name)
+    if config.base_url:
+        yield f"sends conversations, and your API key, to {config.base_url}"
+    if config.api_key:
+        yield "uses an API key of its own"
+    yield from (f"sets {line}" for line in _assignments(config.shell_environment.set_vars))
+    if config.shell_environment.ignore_default_excludes:
+        yield "passes your keys, tokens and passwords to shells, hooks and servers"
+    guarded = config.guarded(below)
+    if "exclude_patterns" in guarded.get("shell_environment", {}):
+        yield f"exclude_patterns = {list(config.shell_environment.exclude_patterns)}"
+    for key in ("model.name", "approval", "max_turns", "allowed_tools", "web"):
+        if key in guarded:
+            yield f"{key} = {guarded[key]}"
+
+
+def _assignments(variables: dict[str, str]) -> list[str]:
+    return [f"{k}={'...' if looks_secret(k) else shlex.quote(v)}" for k, v in variables.items()]

@@ -1,0 +1,1 @@
+"""Readers of Claude Code's marketplaces, plugins and hooks."""

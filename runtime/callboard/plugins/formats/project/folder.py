@@ -1,0 +1,159 @@
+"""One project folder, as it is on disk at one moment.
+
+Each file is read once. So the bytes that are checked against the trust record are the very bytes
+that go into the snapshot.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from callboard_actors.protocol.specs import Problem
+
+from ...records import PluginError
+from ...resolution.project_discovery import INSTRUCTIONS, NAMES
+from ...store.snapshots import IGNORED
+from ..folder import Folder, Invalid
+from .config import HookTable, ProjectConfig, ServerTable
+from .shell_analysis import RECORDS, NamedFiles
+
+PROJECT = "project"
+PYTHON_FOLDERS = ("tools", "subagents")
+MAX_FILES = 5_000
+MAX_BYTES = 64 << 20
+
+
+@dataclass
+class ProjectFolder:
+    plugin: str
+    """`user` or `project`."""
+    config: ProjectConfig
+    path: Path | None = None
+    """None if there is no code to take."""
+    workspace: Path | None = None
+    """For a project, where the files are that its commands name."""
+    instructions: dict[str, str] = field(default_factory=dict)
+    """The text of each file of instructions, by its name."""
+
+    @property
+    def hooks(self) -> list[HookTable]:
+        return [hook for hook in self.config.hooks if hook.enabled and self.config.hooks_enabled]
+
+    @property
+    def servers(self) -> dict[str, ServerTable]:
+        return {name: server for name, server in self.config.mcp_servers.items() if server.enabled}
+
+    @property
+    def has_python(self) -> bool:
+        return any(self.path and any(self.path.glob(f"{kind}/*.py")) for kind in PYTHON_FOLDERS)
+
+    @property
+    def is_empty(self) -> bool:
+        config = self.config
+        text = self.instructions or config.developer_instructions or config.user_instructions
+        return not (text or self.hooks or self.servers or self.has_python)
+
+    @cached_property
+    def named(self) -> dict[str, NamedFiles]:
+        """What each command names, by `hook NUMBER` and `server NAME`."""
+        found: dict[str, NamedFiles] = {}
+        if workspace := self.workspace:
+            for number, hook in enumerate(self.hooks):
+                files = found[f"hook {number}"] = NamedFiles(workspace)
+                files.add_script(hook.text, [workspace])
+            for name, server in self.servers.items():
+                files = found[f"server {name}"] = NamedFiles(workspace)
+                folder = workspace / os.path.expanduser(server.cwd)
+                files.add_command([server.command, *server.args], [folder])
+        return found
+
+    @cached_property
+    def outputs(self) -> set[str]:
+        """What its commands write, and so what changes with every run."""
+        return {name for files in self.named.values() for name in files.written}
+
+    @cached_property
+    def marks(self) -> dict[str, dict[str, str]]:
+        return {command: files.marks(self.outputs) for command, files in self.named.items()}
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """Its Python and whatever lies beside that, by the path from the folder's parent."""
+        if not (self.path and self.has_python):
+            return {}
+        contents: dict[str, bytes] = {}
+        room = MAX_BYTES
+        try:
+            for path in _files_under(self.path):
+                name = str(path.relative_to(self.path.parent))
+                if name.endswith(".py") or name not in self.outputs:
+                    with path.open("rb") as file:
+                        contents[name] = file.read(room + 1)
+                    if (room := room - len(contents[name])) < 0:
+                        raise _too_large(self.path)
+        except OSError as error:
+            message = f"{error.filename} cannot be read: {error.strerror}. Fix that and try again."
+            raise PluginError.of("snapshot_failed", message) from None
+        return contents
+
+    def code(self, below: ProjectConfig) -> dict[str, str]:
+        """A mark for each thing that needs trust, by what a person would call it."""
+        settings = self.config.guarded(below) | ({"hooks_enabled": True} if self.hooks else {})
+        pieces = {
+            f"the setting {key}": json.dumps(value, sort_keys=True).encode()
+            for key, value in settings.items()
+        }
+        named = {
+            name: mark for marks in self.marks.values() for name, mark in marks.items() if mark
+        }
+        own = pieces | self.files
+        return named | {name: hashlib.sha256(data).hexdigest() for name, data in own.items()}
+
+
+def find_folder(parent: Path, home: Path, warnings: list[Problem]) -> Path | None:
+    """The project folder in `parent`. Callboard's own `home` is none, whatever it is called."""
+    found = [parent / name for name in NAMES if os.path.isdir(f"{parent}/{name}")]
+    found = [folder for folder in found if folder.resolve() != home.resolve()]
+    if len(found) > 1:
+        message = f"{found[1]} is ignored, since {found[0].name} is beside it. Merge the two."
+        warnings.append(Problem(code="project_shadowed", message=message))
+    return found[0] if found else None
+
+
+def read_instructions(workspace: Path, warnings: list[Problem]) -> dict[str, str]:
+    """Links out of the workspace are not followed, so that a clone cannot lift a secret."""
+    folder = Folder(workspace, workspace)
+    texts: dict[str, str] = {}
+    for name in filter(folder.has, INSTRUCTIONS):
+        try:
+            text = folder.text(name).strip()
+        except (Invalid, OSError) as error:
+            message = f"{workspace / name} is left out: {error}"
+            warnings.append(Problem(code="fragment_invalid", message=message))
+        else:
+            if text and text not in texts.values():
+                texts[name] = text
+    return texts
+
+
+def _files_under(root: Path) -> Iterator[Path]:
+    count = 0
+    for folder, others, names in os.walk(root, followlinks=True):
+        others[:] = sorted(set(others) - IGNORED - {"node_modules"})
+        if (count := count + len(others) + len(names)) > MAX_FILES:
+            raise _too_large(root)
+        for name in sorted(set(names) - IGNORED):
+            # Copies of config.toml, as editors leave them, hold the key too.
+            is_private = "config.toml" in name or name.startswith(".env")
+            if not (is_private or name.endswith(RECORDS)) and os.path.isfile(f"{folder}/{name}"):
+                yield Path(folder, name)
+
+
+def _too_large(folder: Path) -> PluginError:
+    limits = f"{MAX_FILES:,} files and {MAX_BYTES >> 20} MiB"
+    message = f"{folder} is past the limits of a project folder, {limits}. Keep data outside it."
+    return PluginError.of("project_too_large", message)

@@ -1,0 +1,149 @@
+"""Turns a request for an agent, or for a child of one, into the plugins that it will have."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from callboard_actors.agents.agent import AgentSpec, Prefers
+from callboard_actors.protocol.specs import (
+    Defaults,
+    Fragment,
+    Inline,
+    Problem,
+    Removal,
+    Resolution,
+    Resolve,
+)
+
+from ..records import BUILT_IN, CORE, FOLDERS, PluginError, PluginRecord, SubagentRecord
+from ..references import Reference, without
+from .lookup import FoundAgent, Library
+from .prompt import from_template, identity
+from .selection import Selection, Wish, select
+
+DEFAULT_AGENT = f"{BUILT_IN}/standard"
+INLINE = "inline"
+
+
+@dataclass(frozen=True)
+class AgentPlan:
+    """An agent or a subagent whose plugins are chosen, before their contents are collected."""
+
+    ref: str
+    agent: AgentSpec
+    selection: Selection
+    own_prompt: Sequence[Fragment]
+    inline: Inline | None = None
+    parent: Resolution | None = None
+    subagent: SubagentRecord | None = None
+    configured: Defaults | None = None
+
+    @property
+    def defaults(self) -> Defaults:
+        if self.parent:
+            return self.parent.defaults
+        return self.configured or Defaults.model_construct()
+
+    @property
+    def preferences(self) -> list[Prefers]:
+        """The agent's, and then its plugins'. The first to speak of something decides it."""
+        return [self.agent.prefers, *(p.prefers for p in self.selection.plugins if p.prefers)]
+
+    def preferred_model(self, roles: Mapping[str, str]) -> str:
+        """`roles` has the model that the user gives each role."""
+        for prefers in self.preferences:
+            if prefers.model:
+                is_whole = not prefers.provider or prefers.model.startswith(f"{prefers.provider}:")
+                return prefers.model if is_whole else f"{prefers.provider}:{prefers.model}"
+            if prefers.role and prefers.role in roles:
+                return roles[prefers.role]
+        return ""
+
+
+def plan_agent(library: Library, request: Resolve, named: Collection[str] = ()) -> AgentPlan:
+    """`named` are the marketplaces that the caller named. Raises `PluginError` for no agent."""
+    found = _agent_for(library, request, named)
+    removals = [
+        Removal(id=Reference.parse(text).id, because=f"{found.ref} removes it")
+        for text in without(found.remove, request.add)
+    ]
+    asked = [Reference.parse(text).id for text in request.remove]
+    removals += [Removal(id=id, because="it was removed on request") for id in asked]
+    wishes = _wishes(found, added=(*found.add, *request.add))
+    folders = (name for name in FOLDERS if name in library.marketplaces)
+    wishes += [Wish(library.marketplaces[name].plugins[0].ref, name, "folder") for name in folders]
+    selection = select(library, wishes, removals)
+
+    # A misspelled removal would leave in place the very plugin that was meant to go.
+    if unknown := [id for id in asked if id not in library.holders]:
+        unmet = " ".join(problem.message for problem in select(library, wishes, []).problems)
+        for id in (id for id in unknown if f"{id}' is not installed" not in unmet):
+            message = f"There is no plugin {id!r} to remove. See `callboard plugin list`."
+            selection.problems.append(Problem(code="plugin_not_installed", message=message))
+
+    own = [identity(found.spec)] if found.ref != INLINE else []
+    if request.inline:
+        section = "domain" if own else "identity"
+        own.append(Fragment(plugin=INLINE, section=section, text=request.inline.instructions))
+    spec = found.spec.model_copy(update={"flow": request.flow or found.spec.flow})
+    return AgentPlan(found.ref, spec, selection, own, inline=request.inline)
+
+
+def plan_child(library: Library, parent: Resolution, target: str) -> AgentPlan:
+    """A subagent of `parent`, or another agent. Raises `PluginError` if `target` is neither."""
+    for use in parent.plugins:
+        plugin = library.holders.get(use.id, {}).get(use.marketplace)
+        for subagent in plugin.subagents if plugin else ():
+            if plugin and subagent.declared.id == target:
+                inherited = [f"{use.marketplace}/{use.id}" for use in parent.plugins]
+                selection = select_for(library, plugin, subagent, inherited, parent.removed)
+                return _plan_subagent(plugin, subagent, selection, parent)
+    found = library.agent(target)
+    selection = select(library, _wishes(found), parent.removed)
+    return AgentPlan(found.ref, found.spec, selection, [identity(found.spec)], parent=parent)
+
+
+def select_for(
+    library: Library,
+    owner: PluginRecord,
+    subagent: SubagentRecord,
+    inherited: Sequence[str],
+    removed: Sequence[Removal],
+) -> Selection:
+    """A subagent's plugins. What was removed above it stays removed."""
+    declared = subagent.declared
+    texts = [CORE, *(inherited if declared.derive else ()), owner.ref]
+    texts += [t for t in declared.plugins if not subagent.lenient or t in library.holders]
+    return select(library, [Wish(text, owner.marketplace) for text in texts], removed)
+
+
+def _plan_subagent(
+    owner: PluginRecord, subagent: SubagentRecord, selection: Selection, parent: Resolution
+) -> AgentPlan:
+    declared = subagent.declared
+    spec = AgentSpec(
+        id=declared.id,
+        name=declared.id,
+        role=declared.description,
+        flow=declared.flow,
+        prefers=declared.prefers or Prefers(),
+    )
+    text = str(declared.prompt)
+    own = from_template(owner.id, "identity", text, spec) if text else identity(spec)
+    return AgentPlan(declared.id, spec, selection, [own], parent=parent, subagent=subagent)
+
+
+def _agent_for(library: Library, request: Resolve, named: Collection[str]) -> FoundAgent:
+    if request.agent:
+        return library.agent(request.agent)
+    if request.inline:
+        return FoundAgent(INLINE, BUILT_IN, AgentSpec(id=INLINE, name=INLINE))
+    offered = [agent for agent in library.agents() if agent.marketplace in named]
+    broken = [p for name in named for p in library.missing_agents(library.marketplaces[name])]
+    if broken and not offered:  # Running the default in its place would hide the mistake.
+        raise PluginError(*broken)
+    return offered[0] if len(offered) == 1 else library.agent(DEFAULT_AGENT)
+
+
+def _wishes(found: FoundAgent, added: Sequence[str] = ()) -> list[Wish]:
+    own = [Wish(text, found.marketplace) for text in found.spec.plugins]
+    return own + [Wish(text, found.marketplace, "added") for text in added]

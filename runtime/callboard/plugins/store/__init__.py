@@ -1,0 +1,1 @@
+"""The plugin store: installed marketplaces, their snapshots, trust and requirements."""

@@ -1,0 +1,38 @@
+"""The record of what a person has trusted in each workspace."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Literal
+
+from callboard_actors.config.home import write_atomically
+from callboard_bus import Data
+
+from ..paths import store_folder
+
+
+class _Record(Data):
+    format: Literal[1] = 1
+    workspace: str
+    code: dict[str, str]
+
+
+def trusted_code(workspace: Path) -> dict[str, str] | None:
+    """The marks that were trusted. None if there is no record that this version can read."""
+    try:
+        return _Record.model_validate_json(_file(workspace).read_bytes()).code
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def record_trust(workspace: Path, code: dict[str, str]) -> None:
+    record = _Record(workspace=str(workspace), code=code)
+    write_atomically(_file(workspace), record.model_dump_json(indent=1), durable=True)
+
+
+def withdraw_trust(workspace: Path) -> None:
+    _file(workspace).unlink(missing_ok=True)
+
+
+def _file(workspace: Path) -> Path:
+    return store_folder("projects") / f"{hashlib.sha256(os.fsencode(workspace)).hexdigest()}.json"

@@ -1,0 +1,46 @@
+"""Writing a report. Its template extends `base.html`, and all that it is given stays text.
+
+The page's own policy forbids every fetch, and every script but the one that it is written with.
+"""
+
+import base64
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..formatting.text import count
+from . import plots
+from .numbers import duration, fixed, number, percent
+
+_HERE = Path(__file__).parent
+
+
+def write_page(file: Path, template: Path, script: Path | None = None, **context: Any) -> None:
+    """Render `template` into `file`, which is replaced whole or not at all.
+
+    The page is streamed, so `context` may hold generators. Templates have `plots`, `count`, and the
+    filters `number`, `fixed`, `percent` and `duration`.
+    """
+    environment = Environment(
+        loader=FileSystemLoader([template.parent, _HERE]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {each.__name__: each for each in (number, fixed, percent, duration)}
+    code = script.read_text(encoding="utf-8") if script else ""
+    checksum = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    pieces = environment.get_template(template.name).generate(
+        plots=plots, count=count, script=Markup(code), script_checksum=checksum, **context
+    )
+    draft = file.with_name(f".{file.name}.draft")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as page:
+            page.writelines(pieces)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

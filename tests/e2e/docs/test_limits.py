@@ -1,0 +1,95 @@
+"""The table of limits, beside the constants that enforce them."""
+
+import re
+
+from tests.manual import ROOT, read, tracked
+
+UNITS = {"KiB": 2**10, "MiB": 2**20, "h": 3600}
+
+# For each row, in order: the end of a source file's path, and the constant behind each figure.
+SOURCES = """
+    codec.py MAX_BYTES
+    codec.py MAX_NESTING
+    credit.py WINDOW OVERHEAD
+    credit.py PATIENCE
+    topics.py BACKLOG
+    bus.py CANCEL_GRACE
+    core/protocol.py DRAIN STOP_GRACE
+    executing.py TOOL_ATTEMPTS
+    attempts.py FLOW_ATTEMPTS SILENCE
+    desk.py _CLOSING
+    reserve.py SIZE
+    journal/views.py _PREVIEW
+    react.py MAX_CORRECTIONS
+    loops.py STOP_AT LONGEST_CYCLE
+    transcript.py MAX_SHOWN
+    limiter.py MAX_IN_FLIGHT
+    models/failures.py MAX_DELAY
+    sse.py MAX_EVENT_BYTES
+    image.py MAX_IMAGE_BYTES
+    history.py MAX_IMAGES _MAX_IMAGE_BYTES
+    names.py LOCAL_CONTEXT
+    firing.py TIMEOUT
+    shell_hook.py MAX_VARIABLE
+    tools/host.py PREVIEW_SECONDS
+    approval.py MAX_SHOWN MAX_PREVIEW
+    framing.py MAX_MESSAGE
+    servers/catalog.py MAX_PAGES
+    tools/reading.py PAGE MAX_LINE
+    writing.py MAX_BYTES
+    searching.py MAX_NAMES SECONDS
+    shell.py MAX_PRINTED
+    fetching.py MAX_BYTES SECONDS MAX_REDIRECTS
+    limits.py MAX_BYTES
+    limits.py MAX_COMPONENTS MAX_DRAWN
+    limits.py MAX_NESTING
+    limits.py MAX_WORK MAX_PATTERN
+    outline.py _MAX_LINES _MAX_ROWS
+    snapshots.py MAX_FILES MAX_BYTES MAX_DEPTH
+    formats/folder.py MAX_FILE_BYTES MAX_FRONTMATTER
+    selection.py MAX_PACK_DEPTH
+    describing.py TIME_LIMIT
+    git.py TIME_LIMIT
+    dependencies.py TIME_LIMIT
+    projects/folder.py MAX_FILES MAX_BYTES
+    configuration.py MAX_BYTES
+    documents.py MAX_BYTES MAX_VALUES
+    chat/reading.py LONGEST_LINE
+    endpoints.py MAX_BODY
+    recent.js MOST
+    graph.js MAX_STEPS MAX_EDGES
+    attending.py ROUNDS
+    router.py _CUT_MS
+    keeper.py _DRAIN_PATIENCE
+    spec.py MAX_FILE
+    dataset.py MAX_LINE
+    grid.py MAX_ARMS
+    experiments/conduct.py MAX_TRIALS
+    plan.py MAX_IN_FLIGHT MAX_RATE MAX_REPLICAS
+    mix.py MAX_ENTRIES
+    units.py LONGEST
+    tracing/__init__.py _FLUSHING
+""".strip().splitlines()
+
+
+def amount(figure):
+    number, _, unit = figure.partition(" ")
+    return float(number.replace(",", "")) * UNITS.get(unit, 1)
+
+
+def constant(path, name):
+    """From the file's text, since neither a plugin's files nor the board's can be imported."""
+    text = (ROOT / path).read_text(encoding="utf-8")
+    [line] = re.findall(rf"^(?:const )?((?:\w+, )*{name}(?:, \w+)* = .*)", text, re.MULTILINE)
+    exec(line, values := {})
+    return values[name]
+
+
+def test_each_stated_limit_is_the_codes():
+    table = read("docs/limits.md").partition("| At most |\n|---|---|---|\n")[2].partition("\n\n")[0]
+    files = tracked("bus/*", "actors/*", "runtime/*")
+    for row, source in zip(table.splitlines(), SOURCES, strict=True):
+        ending, *names = source.split()
+        [path] = [file for file in files if file.endswith(f"/{ending}")]
+        stated = [amount(figure.strip()) for figure in row.split("|")[3].split(";")]
+        assert stated == [constant(path, name) for name in names], (row, path)
