@@ -34,7 +34,11 @@ SILENCE = 30.0
 _SPARES = 4
 """Over how many nodes the suspects of one node are dealt out."""
 _PROMPTLY = Supervision(max_restarts=30, window=60, backoff=0.002, max_backoff=0.1)
-_RUNNERS = "callboard_actors.flows.runner:{}Runner"
+_RUNNERS = {
+    "flow": "callboard_actors.flows.runner:FlowRunner",
+    "agent": "callboard_actors.flows.runner:AgentFlowRunner",
+    "subagent": "callboard_actors.flows.runner:SubagentFlowRunner",
+}
 
 
 class FlowDispatcher:
@@ -143,7 +147,7 @@ class FlowDispatcher:
         tree, intent = entry.tree, entry.intent
         entry.mark("attempt", node.name)
         entry.runner = entry.runner or await self._system.spawn(
-            _RUNNERS.format(intent.kind.title()),
+            _RUNNERS[intent.kind],
             node=node,
             name=f"{intent.target}:{intent.id}" + f":{entry.generation}" * again,
             supervision=_PROMPTLY,
