@@ -27,6 +27,7 @@ from .messages import (
     StopCell,
     Subscribers,
 )
+from .signal import ChangeSignal
 
 if TYPE_CHECKING:
     from .system import System
@@ -37,7 +38,8 @@ class LocalNode:
         self.system, self.nursery = system, nursery
         self.task_pool = TaskPool(nursery)
         self.cells: dict[str, Cell] = {}
-        self._change: trio.Event | None = None
+        self.actor_idle = ChangeSignal()
+        """Notified whenever an actor of this node has handled its last message."""
         self.install(NODE_CONTROLLER, NodeController(self))
 
     def install(self, id: str, actor: BaseActor) -> None:
@@ -50,17 +52,6 @@ class LocalNode:
             cell.put(delivery)
         else:
             delivery.refuse(Undelivered(f"{delivery.mailbox} is not running"))
-
-    def went_idle(self) -> None:
-        if self._change is not None:
-            self._change.set()
-            self._change = None
-
-    async def wait_for_change(self) -> None:
-        """Wait until some actor has handled its last message."""
-        if self._change is None:
-            self._change = trio.Event()
-        await self._change.wait()
 
     def supervised(self) -> list[Cell]:
         return [cell for cell in self.cells.values() if cell.incarnation]

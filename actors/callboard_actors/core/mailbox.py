@@ -47,9 +47,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("callboard")
 
-if TYPE_CHECKING:
-    pass
-
 _MAX_IDLE = 1024
 _SLICE = 0.002
 """How long one task may go through a mailbox before it lets others run."""
@@ -119,7 +116,7 @@ class Cell:
         if not self.borrowed:
             self.running = None
             self.queue = self.queue or None
-            self.host.went_idle()
+            self.host.actor_idle.notify()
         return None
 
     async def handle(self, delivery: Delivery, scope: trio.CancelScope) -> None:
@@ -272,7 +269,7 @@ class Cell:
     async def _wind_down(self) -> None:
         actor, self.actor = self.actor, None
         while self.borrowed:
-            await self.host.wait_for_change()
+            await self.host.actor_idle.wait()
         if actor is not None and type(actor).on_stop is not BaseActor.on_stop:
             try:
                 with trio.fail_after(STOP_GRACE):

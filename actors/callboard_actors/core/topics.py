@@ -21,6 +21,7 @@ from callboard_bus.messages import wire_name
 from .imports import find
 from .messages import NODE_CONTROLLER, Published, SetSubscribed
 from .ref import current_system
+from .signal import ChangeSignal
 
 if TYPE_CHECKING:
     from .system import System
@@ -42,7 +43,7 @@ class Subscription:
         self.topic, self._topics = topic, topics
         self._backlog: deque[Published | Gap] = deque()
         self._bytes = 0
-        self._arrival = trio.Event()
+        self._arrival = ChangeSignal()
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -58,7 +59,7 @@ class Subscription:
     def close(self) -> None:
         self._closed = True
         self._topics.remove(self)
-        self._arrival.set()
+        self._arrival.notify()
 
     def __aiter__(self) -> Self:
         return self
@@ -68,7 +69,6 @@ class Subscription:
         while not self._backlog:
             if self._closed:
                 raise StopAsyncIteration
-            self._arrival = trio.Event()
             await self._arrival.wait()
         item = self._backlog.popleft()
         if isinstance(item, Gap):
@@ -85,7 +85,7 @@ class Subscription:
             if not isinstance(gap := self._backlog[-1], Gap):
                 self._backlog.append(gap := Gap(missed=0))
             gap.missed += decode(Gap, item.body).missed if item.type == wire_name(Gap) else 1
-        self._arrival.set()
+        self._arrival.notify()
 
 
 class Topics:

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import trio
-
 from ..messages import Gone, Node
+from ..signal import ChangeSignal
 
 CALLER = "caller"
 """The placement that keeps work with whoever asks for it."""
@@ -38,7 +37,7 @@ class NodePool:
         self.load = Counter[str]()
         self.may_grow = False
         """Whether machines can join."""
-        self._change = trio.Event()
+        self._changed = ChangeSignal()
 
     def choose(self, placement: str, *, on_supervisor_machine: bool = False) -> Node | None:
         """The least loaded node that fits.
@@ -73,8 +72,7 @@ class NodePool:
 
     def replace(self, machine: str, nodes: Iterable[Node]) -> None:
         self.nodes[:] = [node for node in self.nodes if node.machine != machine] + list(nodes)
-        self._change.set()
-        self._change = trio.Event()
+        self._changed.notify()
 
     async def wait_for_change(self) -> None:
-        await self._change.wait()
+        await self._changed.wait()

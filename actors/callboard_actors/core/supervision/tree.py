@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from itertools import count
 from typing import TYPE_CHECKING, Literal
 
-import trio
-
 from ..messages import ActorInfo, Gone, Spawn
 from ..nodes.pool import waiting_reason
+from ..signal import ChangeSignal
 from .policy import Supervision
 
 if TYPE_CHECKING:
@@ -21,9 +20,10 @@ _DEFAULT_RULES = Supervision()
 _MAX_EXIT_REASONS = 10_000
 
 
-class Child:
+class Child(ChangeSignal):
+    """The supervisor's record of one actor. It notifies its waiters when `state` changes."""
+
     __slots__ = (
-        "_change",
         "arguments",
         "children",
         "cls",
@@ -45,6 +45,7 @@ class Child:
     )
 
     def __init__(self, id: str, spec: Spawn, parent: Child | None, rules: Supervision) -> None:
+        super().__init__()
         self.id, self.parent, self.rules = id, parent, rules
         self.name, self.cls, self.arguments = spec.name, spec.cls, spec.arguments
         self.node, self.restart, self.shared = spec.node, spec.restart, spec.shared
@@ -58,7 +59,6 @@ class Child:
         self.children: dict[Child, None] | None = None
         self.restarts = 0
         self.recent_restarts: tuple[float, ...] = ()
-        self._change: trio.Event | None = None
 
     @property
     def node_name(self) -> str:
@@ -77,15 +77,11 @@ class Child:
     def become(self, state: Literal["down", "running", "gone"]) -> None:
         self.state = state
         self.incarnation += state != "running"
-        if self._change is not None:
-            self._change.set()
-            self._change = None
+        self.notify()
 
     async def wait_while_down(self) -> None:
         while self.state == "down":
-            if self._change is None:
-                self._change = trio.Event()
-            await self._change.wait()
+            await self.wait()
 
     def descendants(self) -> Iterator[Child]:
         """Each one after its parent."""
