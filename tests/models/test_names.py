@@ -61,7 +61,7 @@ def test_files_are_checked_and_made_absolute(tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(ModelConfigError, match=r"callboard\[local\]"):
+    with pytest.raises(ModelConfigError, match="pip install xllamacpp"):
         choose_model("local")
 
 
