@@ -13,6 +13,9 @@ from callboard_actors.core import handler as handler
 from callboard_actors.core.messages import NameTaken as NameTaken
 from callboard_actors.protocol.chat import ModelError as ModelError
 from callboard_actors.protocol.chat import Usage as Usage
+from callboard_actors.protocol.events import Event as Event
+from callboard_actors.protocol.events import QuestionEvent as QuestionEvent
+from callboard_actors.protocol.events import TaskInfo as TaskInfo
 from callboard_bus import BadMessage as BadMessage
 from callboard_bus import CallboardError as CallboardError
 from callboard_bus import CodecError as CodecError

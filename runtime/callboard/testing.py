@@ -15,6 +15,10 @@ import pytest
 
 from callboard_actors.execution.serialization import jsonable
 from callboard_actors.models.names import choose_model
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+    TaskInfo,
+)
 
 from .client.options import RunOptions
 from .client.runtime import open_runtime
@@ -109,17 +113,23 @@ class AgentRunner:
 
 
 def _answerer(answers: list[Any]) -> Answerer | None:
-    def answer(question: dict[str, Any]) -> Any:
+    def answer(question: QuestionEvent) -> Any:
         assert answers, f"`answers` has nothing left for the question: {question['text']}"
         return answers.pop(0)
 
     return answer if answers else None
 
 
-def _below(task: dict[str, Any]) -> Iterator[Call]:
+def _below(task: TaskInfo) -> Iterator[Call]:
     for child in task["children"]:
-        fields = {name: child[name] for name in ("kind", "target", "status", "input")}
-        yield Call(**fields, value=child.get("answer", child.get("value")), error=child["reason"])
+        yield Call(
+            kind=child["kind"],
+            target=child["target"],
+            status=child["status"],
+            input=child["input"],
+            value=child.get("answer", child.get("value")),
+            error=child["reason"],
+        )
         yield from _below(child)
 
 

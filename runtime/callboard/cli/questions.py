@@ -1,5 +1,7 @@
 """Putting a task's questions to the person at the terminal, one at a time."""
 
+from __future__ import annotations
+
 import math
 import os
 import sys
@@ -11,20 +13,24 @@ import trio
 
 from ..formatting.hints import choices, wording
 from ..formatting.text import plain
-from .display.call_tree import Event
 from .display.events import Display
 from .output import note
 
 if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        Event,
+        QuestionEvent,
+    )
+
     from ..client.runtime import Runtime
 
 _LONGEST_LINE = 65536
 
 
 class Asker:
-    def __init__(self, runtime: "Runtime", display: Display) -> None:
+    def __init__(self, runtime: Runtime, display: Display) -> None:
         self._runtime, self._display = runtime, display
-        self._send, self._receive = trio.open_memory_channel[Event](math.inf)
+        self._send, self._receive = trio.open_memory_channel["QuestionEvent"](math.inf)
         self._open: dict[str, trio.CancelScope] = {}
 
     def notice(self, event: Event) -> None:
@@ -44,7 +50,7 @@ class Asker:
                     with scope, self._display.paused():
                         await self._ask(question)
 
-    async def _ask(self, question: Event) -> None:
+    async def _ask(self, question: QuestionEvent) -> None:
         from ..supervisor.messages import WrongRequest
 
         note(wording(question))

@@ -5,23 +5,29 @@ Following a task to its end: its events, its questions, and then its result.
 Printing a `result` event for the person.
 """
 
+from __future__ import annotations
+
 import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
 from ..formatting.hints import advice, exit_status, how_to_answer
 from ..formatting.text import count
-from .display.call_tree import Event
 from .display.events import Display, choose_display
 from .output import note, print_json, print_value
 from .questions import Asker
 
 if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        ResultEvent,
+        UsageDict,
+    )
+
     from ..client.runtime import Runtime
 
 Value = TypeVar("Value")
@@ -32,7 +38,7 @@ if TYPE_CHECKING:
 
 
 def in_runtime(
-    work: Callable[["Runtime"], Awaitable[Value]],
+    work: Callable[[Runtime], Awaitable[Value]],
     *,
     nodes: int = 0,
     listen: str = "",
@@ -77,7 +83,7 @@ def _signals() -> list[signal.Signals]:
 
 
 def follow(
-    begin: Callable[["Runtime"], Awaitable["Task"]],
+    begin: Callable[[Runtime], Awaitable[Task]],
     *,
     as_json: bool,
     nodes: int = 0,
@@ -91,9 +97,9 @@ def follow(
     The result is shown only after the runtime has closed, so it can be acted on at once.
     """
     id, began = "", time.time()
-    result: Event = {}
+    result: ResultEvent | None = None
 
-    async def work(runtime: "Runtime") -> None:
+    async def work(runtime: Runtime) -> None:
         nonlocal id, result
         task = await begin(runtime)
         id = task.id
@@ -106,6 +112,7 @@ def follow(
         if not id:
             raise
         result = result or _interrupted(id, watching)
+    assert result is not None
     if as_json:
         print_json(result)
     else:
@@ -114,15 +121,15 @@ def follow(
 
 
 async def attend(
-    runtime: "Runtime", task: "Task", display: Display, *, watching: bool = False
-) -> Event:
+    runtime: Runtime, task: Task, display: Display, *, watching: bool = False
+) -> ResultEvent:
     """Show the task's events, put its questions to the terminal, and give its `result` event.
 
     With no terminal, it returns once only an answer could move the task on. One who is only
     `watching` is not asked, and waits for as long as somebody is running the task.
     """
     asker = Asker(runtime, display) if not watching and sys.stdin and sys.stdin.isatty() else None
-    result: Event = {}
+    result: ResultEvent | None = None
 
     async def ask(asker: Asker) -> None:
         nonlocal result
@@ -143,10 +150,11 @@ async def attend(
             elif event["type"] == "question" and watching:
                 display.say(how_to_answer(event))
         nursery.cancel_scope.cancel()
+    assert result is not None
     return result
 
 
-def _interrupted(id: str, watching: bool) -> Event:
+def _interrupted(id: str, watching: bool) -> ResultEvent:
     from ..client.task import Result
 
     if watching:
@@ -154,7 +162,7 @@ def _interrupted(id: str, watching: bool) -> Event:
     return Result(id, "pending", error="it was interrupted").event()
 
 
-def report(result: Event) -> None:
+def report(result: ResultEvent) -> None:
     """The answer goes to stdout, and all else to stderr."""
     if result["status"] == "done" and result["answer"] is not None:
         print_value(result["answer"])
@@ -162,21 +170,22 @@ def report(result: Event) -> None:
         note("\n".join(["", *remarks] if result["status"] == "done" else remarks))
 
 
-def verdicts(result: Event) -> Iterator[str]:
+def verdicts(result: ResultEvent) -> Iterator[str]:
     """What `answer` hooks said of the answer. A flow's outputs of those names may be anything."""
-    checks, notes = (result.get("outputs", {}).get(key) for key in ("checks", "notes"))
+    checks, notes = (result["outputs"].get(key) for key in ("checks", "notes"))
     for check in checks if isinstance(checks, list) else ():
         if isinstance(check, dict) and "passed" in check:
             yield f"Check {'passed' if check['passed'] else 'failed'}: {check.get('text', '')}"
     yield from (f"Note: {text}" for text in (notes if isinstance(notes, list) else ()))
 
 
-def _usage(usage: dict[str, Any]) -> Iterator[str]:
+def _usage(usage: UsageDict) -> Iterator[str]:
     if usage["calls"]:
         parts = [count(usage["calls"], "model call")]
-        for field, words in (("input_tokens", "tokens in"), ("output_tokens", "out")):
-            if usage[field] is not None:
-                parts.append(f"{usage[field]:,} {words}")
+        if usage["input_tokens"] is not None:
+            parts.append(f"{usage['input_tokens']:,} tokens in")
+        if usage["output_tokens"] is not None:
+            parts.append(f"{usage['output_tokens']:,} out")
         if usage["cost"] is not None:
             parts.append(f"cost {usage['cost']:.4g}")
         yield ", ".join(parts)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,10 @@ from .output import note, print_json
 from .session import in_runtime
 
 if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        TaskInfo,
+    )
+
     from ..client.runtime import Runtime
     from ..client.task import Task
 
@@ -131,7 +135,7 @@ def prune(
 
 
 def _steer(id: str, verb: str, as_json: bool) -> None:
-    async def steer(runtime: "Runtime") -> dict[str, Any]:
+    async def steer(runtime: "Runtime") -> "TaskInfo":
         task = runtime.task(id)
         await (task.stop() if verb == "stop" else task.cancel())
         return await task.show()
@@ -143,7 +147,7 @@ def _steer(id: str, verb: str, as_json: bool) -> None:
         print(f"{id}: {task['status']}" + f" ({brief(task['reason'])})" * bool(task["reason"]))
 
 
-def tree_rows(task: dict[str, Any], depth: int = 0) -> Iterator[tuple[str, ...]]:
+def tree_rows(task: "TaskInfo", depth: int = 0) -> Iterator[tuple[str, ...]]:
     name = f"{'  ' * depth}{MARKS[task['status']]} {brief(task['label'] or task['target'], 40)}"
     about = subject(task["kind"], task["input"])
     if task["reason"] and task["kind"] != "question":

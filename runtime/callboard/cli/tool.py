@@ -1,7 +1,7 @@
 """`callboard tool`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from .output import print_json, print_value
 from .session import in_runtime
 
 if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        ResultEvent,
+    )
     from callboard_actors.protocol.specs import Resolution, ToolSpec
 
     from ..client.runtime import Runtime
@@ -93,7 +96,7 @@ def call(
     arguments = read_arguments(args)
     options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
 
-    async def work(runtime: "Runtime") -> dict[str, Any]:
+    async def work(runtime: "Runtime") -> "ResultEvent":
         resolution = await resolution_of(runtime, options, folders)
         options["agent"] = resolution.agent
         options["flow"] = CallTool(tool=_find(name, resolution).name)
@@ -106,7 +109,8 @@ def call(
         )
     value = result["outputs"].get("value")
     if as_json:
-        print_json({key: result[key] for key in ("task", "status", "error")} | {"value": value})
+        task, status, error = result["task"], result["status"], result["error"]
+        print_json({"task": task, "status": status, "error": error, "value": value})
     elif result["status"] == "done":
         print_value(value)
     else:

@@ -6,18 +6,23 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import trio
 from pydantic import ValidationError
 
 from callboard_actors.execution.serialization import jsonable, typed
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.events import (
+    Event,
+    QuestionEvent,
+    ResultEvent,
+    TaskInfo,
+)
 from callboard_actors.protocol.tasks import FLOWS, Limits, Status
 from callboard_bus import CallboardError
 from callboard_bus.codec import explain, pack, unpack
 
-from ..journal.projections import Event
 from ..supervisor import messages
 from ..supervisor.messages import Cursor, Opened, TaskReport
 from .options import (
@@ -35,7 +40,7 @@ from .service_client import client_of
 if TYPE_CHECKING:
     from .runtime import Runtime
 
-Answerer = Callable[[Event], Any]
+Answerer = Callable[[QuestionEvent], Any]
 """Given a `question` event, returns the answer, or an awaitable of it."""
 
 
@@ -57,11 +62,11 @@ class Result:
     traceback: str = ""
     uncertain: bool = False
     """It ended on a call that may or may not have taken effect. See `retry_lost`."""
-    questions: list[Event] = field(default_factory=list)
+    questions: list[QuestionEvent] = field(default_factory=list)
 
-    def event(self) -> Event:
+    def event(self) -> ResultEvent:
         fields = {**vars(self), "usage": self.usage.model_dump()}
-        return {"type": "result", **jsonable(fields)}
+        return cast(ResultEvent, {"type": "result", **jsonable(fields)})
 
 
 class Task:
@@ -90,7 +95,7 @@ class Task:
                 return
             cursor = batch.cursor
 
-    async def show(self) -> dict[str, Any]:
+    async def show(self) -> TaskInfo:
         """The task and all below it, as JSON."""
         return await client_of(self._runtime).request(messages.Show(id=self.id))
 
@@ -138,7 +143,7 @@ class Task:
                         await self._runtime.task(event["task"])._put(event, on_question)
         return await self.wait(unattended=True)
 
-    async def _put(self, question: Event, on_question: Answerer) -> None:
+    async def _put(self, question: QuestionEvent, on_question: Answerer) -> None:
         if question["approves"] and (await self.show())["status"] != "waiting":
             return  # An "always" has answered it meanwhile.
         answer = on_question(question)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from callboard_actors.execution.serialization import text_of
+from callboard_actors.protocol.events import (
+    TaskInfo,
+)
 
 from .fingerprint import THEN
 
-Node = dict[str, Any]
 
-
-def condensed(node: Node) -> Node:
+def condensed(node: TaskInfo) -> dict[str, Any]:
     """Only what a report shows, with no empty fields. A model's turn has its reply as `output`."""
     is_turn = node["kind"] == "model"
     given, output = node["input"], node.get("answer", node.get("value"))
@@ -27,7 +28,7 @@ def condensed(node: Node) -> Node:
     return {name: value for name, value in fields.items() if value}
 
 
-def delegates(node: Node, way: str = "") -> Iterator[str]:
+def delegates(node: TaskInfo, way: str = "") -> Iterator[str]:
     """The way to each subagent or other agent that was called."""
     for child in node["children"]:
         onward = way
@@ -36,5 +37,5 @@ def delegates(node: Node, way: str = "") -> Iterator[str]:
         yield from delegates(child, onward)
 
 
-def last_activity(node: Node) -> float:
+def last_activity(node: TaskInfo) -> float:
     return float(max(node["ended"] or node["started"], 0, *map(last_activity, node["children"])))

@@ -1,22 +1,29 @@
 """What a question asks, why a task is not done, and what to do next."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .exit_status import DONE, FAILED, INTERRUPTED, WAITING, WRONG
 from .text import command
 
-Event = dict[str, Any]
+if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        QuestionEvent,
+        ResultEvent,
+    )
+
 
 _RAISABLE = ("depth", "descendants", "turns", "tokens", "cost", "seconds")
 _PASSING = ("model", "unavailable", "interrupted", "journal")
 
 
-def wording(question: Event) -> str:
+def wording(question: QuestionEvent) -> str:
     return "\n".join(filter(None, (question["reason"], question["text"])))
 
 
-def choices(question: Event) -> str:
+def choices(question: QuestionEvent) -> str:
     """What may be answered, if that is not any text."""
     if question["approves"]:
         return "yes/no/always"
@@ -25,13 +32,13 @@ def choices(question: Event) -> str:
     return "/".join(question["options"]) or named
 
 
-def how_to_answer(question: Event) -> str:
+def how_to_answer(question: QuestionEvent) -> str:
     answer = command(f"tasks answer {question['task']} VALUE")
     accepted = f"  # {choices(question)}" if choices(question) else ""
     return f"{wording(question)}\n  {answer}{accepted}"
 
 
-def exit_status(result: Event) -> int:
+def exit_status(result: ResultEvent) -> int:
     if result["status"] == "done":
         return DONE
     if result["status"] in ("failed", "lost"):
@@ -39,7 +46,7 @@ def exit_status(result: Event) -> int:
     return WAITING if result["status"] == "waiting" and result["questions"] else INTERRUPTED
 
 
-def advice(result: Event) -> Iterator[str]:
+def advice(result: ResultEvent) -> Iterator[str]:
     """Why the task is not done, and the commands that would help."""
     id, status, error = result["task"], result["status"], result["error"]
     resume = command(f"tasks resume {id}")
@@ -56,7 +63,7 @@ def advice(result: Event) -> Iterator[str]:
         yield from _cure(result, resume)
 
 
-def _cure(result: Event, resume: str) -> Iterator[str]:
+def _cure(result: ResultEvent, resume: str) -> Iterator[str]:
     limit = result["details"].get("limit")
     if result["details"].get("misconfigured") == "":
         return  # A task keeps the model and the options that it started with.

@@ -1,17 +1,25 @@
 """A journal as people see it: each task's status, the tree, and the events. No I/O."""
 
 from collections.abc import Container, Mapping
-from typing import Any
+from typing import Any, cast
 
 from callboard_actors.execution.serialization import jsonable, text_of
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.events import (
+    CallDescription,
+    Event,
+    JournalEvent,
+    QuestionEvent,
+    Returned,
+    StatusEvent,
+    TaskInfo,
+    UsageDict,
+)
 from callboard_actors.protocol.tasks import FLOWS, STEPS, Intent, Outcome, Question, Status
 from callboard_bus import Data
 from callboard_bus.codec import decode, unpack
 
 from .records import Row, State, Transition
-
-Event = dict[str, Any]
 
 STOPPED = "it was stopped"
 """Why a task is waiting, when it waits to be resumed."""
@@ -104,15 +112,15 @@ def _wait_with_children(states: Mapping[str, State], found: dict[str, tuple[Stat
             waits[parent] = waits.get(parent, why) if status == "waiting" else ""
 
 
-def tree(states: Mapping[str, State], live: Container[str], top: str) -> dict[str, Any]:
+def tree(states: Mapping[str, State], live: Container[str], top: str) -> TaskInfo:
     """`top` and all below it, as JSON."""
     found, usage = statuses(states, live), usage_by_task(states)
-    nodes: dict[str, dict[str, Any]] = {}
+    nodes: dict[str, TaskInfo] = {}
     for id, state in states.items():
         intent, parent = state.intent, nodes.get(state.intent.parent)
         if id != top and not (parent and is_shown(intent)):
             continue
-        node = nodes[id] = {
+        node: TaskInfo = {
             "id": id,
             "kind": intent.kind,
             "target": intent.target,
@@ -123,21 +131,22 @@ def tree(states: Mapping[str, State], live: Container[str], top: str) -> dict[st
             "input": preview(intent.input),
             "started": state.started,
             "ended": state.ended,
-            **_what_came_of(intent, state.outcome),
             "children": [],
         }
+        node.update(cast(TaskInfo, _what_came_of(intent, state.outcome)))
+        nodes[id] = node
         if intent.job and intent.job.delegate:
             node["delegate"] = intent.job.delegate
         if intent.background:
             node["background"] = True
         if id in usage:
-            node["usage"] = usage[id].model_dump()
+            node["usage"] = cast(UsageDict, usage[id].model_dump())
         if parent:
             parent["children"].append(node)
     return nodes[top]
 
 
-def _what_came_of(intent: Intent, outcome: Outcome | None) -> dict[str, Any]:
+def _what_came_of(intent: Intent, outcome: Outcome | None) -> Returned:
     if outcome is None or outcome.status != "done":
         return {}
     if intent.kind in FLOWS:
@@ -164,7 +173,7 @@ def summary(root: State, status: Status = "running", reason: str = "") -> Summar
     )
 
 
-def question_event(intent: Intent) -> Event:
+def question_event(intent: Intent) -> QuestionEvent:
     question = decode(Question, intent.input)
     return {
         "type": "question",
@@ -180,38 +189,47 @@ def question_event(intent: Intent) -> Event:
 
 def events(row: Row, intent: Intent, unanswered: bool) -> list[Event]:
     """What one row about the task `intent` tells a watcher."""
-    about = {"task": row.task, "time": row.time}
+    about: JournalEvent = {"task": row.task, "time": row.time}
     if row.kind == "mark":
         return _mark_events(decode(Transition, row.body), about)
     if row.kind == "outcome":
         return _outcome_events(intent, decode(Outcome, row.body), about)
     if not is_shown(intent):
         return []
-    call = {"kind": intent.kind, "target": intent.target, "input": preview(intent.input)}
+    call: CallDescription = {
+        "kind": intent.kind,
+        "target": intent.target,
+        "input": preview(intent.input),
+    }
     if not intent.parent:
         return [{"type": "started", **about, **call}]
-    found = [{"type": "call", **about, "parent": intent.parent, **call, "label": intent.label}]
+    found: list[Event] = [
+        {"type": "call", **about, "parent": intent.parent, **call, "label": intent.label}
+    ]
     if unanswered:
-        found.append(question_event(intent) | about)
+        found.append({**question_event(intent), **about})
     return found
 
 
-def _mark_events(mark: Transition, about: Event) -> list[Event]:
+def _mark_events(mark: Transition, about: JournalEvent) -> list[Event]:
+    def status_event(status: Status) -> StatusEvent:
+        return {"type": "status", "task": about["task"], "time": about["time"], "status": status}
+
     match mark.name:
         case "attempt":
-            return [{"type": "status", **about, "status": "running", "node": mark.text}]
+            return [status_event("running") | {"node": mark.text}]
         case "unplaced":
             return [
-                {"type": "status", **about, "status": "waiting", "reason": mark.text},
+                status_event("waiting") | {"reason": mark.text},
                 {"type": "warning", **about, "text": f"A call is waiting {mark.text}."},
             ]
         case "warning":
             return [{"type": "warning", **about, "text": mark.text}]
     status = _STATUS_AFTER.get(mark.name)
-    return [{"type": "status", **about, "status": status}] if status else []
+    return [status_event(status)] if status else []
 
 
-_STATUS_AFTER = {
+_STATUS_AFTER: dict[str, Status] = {
     "cancelling": "cancelling",
     "withdrawn": "cancelling",
     "dropped": "cancelling",
@@ -223,13 +241,14 @@ _STATUS_AFTER = {
 }
 
 
-def _outcome_events(intent: Intent, outcome: Outcome, about: Event) -> list[Event]:
+def _outcome_events(intent: Intent, outcome: Outcome, about: JournalEvent) -> list[Event]:
     if is_shown(intent):
-        end = {"status": outcome.status, "error": outcome.error, **_what_came_of(intent, outcome)}
-        return [{"type": "finished", **about, **end}]
+        status, error, returned = outcome.status, outcome.error, _what_came_of(intent, outcome)
+        return [{"type": "finished", **about, "status": status, "error": error, **returned}]
     about["task"] = intent.parent
     if intent.kind == "hooks" and outcome.status == "done":
         return [{"type": "warning", **about, "text": t} for t in unpack(outcome.value)["warnings"]]
     if intent.target in ("event", "view", "surface") and outcome.status == "done":
-        return [{"type": intent.target, **about, "data": jsonable(unpack(outcome.value))}]
+        data = jsonable(unpack(outcome.value))
+        return [cast(Event, {"type": intent.target, **about, "data": data})]
     return []

@@ -7,16 +7,19 @@ from typing import Any
 from mcp.types import CallToolResult, ElicitRequestFormParams, ElicitResult, TextContent
 
 from callboard_actors.execution.serialization import text_of
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+    ResultEvent,
+)
 
 from ..formatting.hints import advice, choices, how_to_answer, wording
-from ..journal.projections import Event
 from .tools import ANSWER, RESUME
 
 _SHOWN = ("task", "status", "answer", "outputs", "error", "reason", "usage", "questions")
 _FORM_TYPES = ("string", "boolean", "integer", "number")
 
 
-def form(question: Event) -> ElicitRequestFormParams:
+def form(question: QuestionEvent) -> ElicitRequestFormParams:
     """A form has plain fields only, so any other answer is typed as JSON."""
     schema = question["schema"]
     field: dict[str, Any]
@@ -38,7 +41,7 @@ def form(question: Event) -> ElicitRequestFormParams:
     )
 
 
-def answer_in(reply: object, question: Event) -> Any:
+def answer_in(reply: object, question: QuestionEvent) -> Any:
     """None leaves the question open. To decline an approval is to refuse the call."""
     match reply:
         case ElicitResult(action="accept", content={"answer": answer}):
@@ -48,7 +51,7 @@ def answer_in(reply: object, question: Event) -> Any:
     return None
 
 
-def tool_result(result: Event, remark: str = "") -> CallToolResult:
+def tool_result(result: ResultEvent, remark: str = "") -> CallToolResult:
     """A task that waits for an answer has not gone wrong."""
     waiting = result["status"] == "waiting" and result["questions"]
     if result["status"] == "done":
@@ -58,7 +61,7 @@ def tool_result(result: Event, remark: str = "") -> CallToolResult:
         text = "\n".join(filter(None, [remark, *lines]))
     return CallToolResult(
         content=[TextContent(text=text)],
-        structured_content={name: result[name] for name in _SHOWN},
+        structured_content={name: value for name, value in result.items() if name in _SHOWN},
         is_error=not (waiting or result["status"] == "done"),
     )
 
@@ -67,11 +70,11 @@ def refusal(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=text)], is_error=True)
 
 
-def how_to_approve(question: Event) -> str:
+def how_to_approve(question: QuestionEvent) -> str:
     return f"Only the user can approve this, in a terminal:\n{how_to_answer(question)}"
 
 
-def _how_to_go_on(result: Event) -> Iterator[str]:
+def _how_to_go_on(result: ResultEvent) -> Iterator[str]:
     yield f"Task {result['task']} is waiting for an answer."
     for question in result["questions"]:
         if question["approves"]:

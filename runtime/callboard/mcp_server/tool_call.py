@@ -14,10 +14,15 @@ from mcp.types import CallToolResult, ElicitRequest, InputRequiredResult
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
 
+from callboard_actors.protocol.events import (
+    Event,
+    QuestionEvent,
+    ResultEvent,
+)
+
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
 from ..formatting.text import subject
-from ..journal.projections import Event
 from ..supervisor.messages import Cursor, Questions, Watch, WrongRequest
 from .replies import answer_in, form, tool_result
 
@@ -71,7 +76,7 @@ class ToolCallSession:
         offered = capabilities.elicitation if capabilities else None
         return offered is not None and (offered.form is not None or offered.url is None)
 
-    async def _elicit(self, question: Event) -> object:
+    async def _elicit(self, question: QuestionEvent) -> object:
         asked = form(question)
         try:
             return await self.context.session.elicit_form(
@@ -96,7 +101,7 @@ class ToolCallSession:
                 settled, remark = False, f"The user's answer was not taken: {error}."
         return settled, remark
 
-    async def _follow(self) -> Event:
+    async def _follow(self) -> ResultEvent:
         """The task's result, once it has ended or only an answer could move it on."""
         place = self.place
         async with trio.open_nursery() as nursery:
@@ -122,7 +127,7 @@ class ToolCallSession:
         await self.context.session.report_progress(self.place.progress, message=message)
 
 
-async def open_question(runtime: Runtime, task: str, id: str) -> Event | None:
+async def open_question(runtime: Runtime, task: str, id: str) -> QuestionEvent | None:
     """The question `id`, if it is open in the tree that `task` is in."""
     questions = await client_of(runtime).request(Questions(id=task))
     return next((question for question in questions if question["task"] == id), None)
@@ -136,4 +141,4 @@ async def answer_and_resume(runtime: Runtime, question: str, answer: Any) -> Non
 def _news(event: Event) -> str:
     if event["type"] == "call":
         return f"{event['kind']} {event['target']} {subject(event['kind'], event['input'])}".strip()
-    return str(event["text"]) if event["type"] == "warning" else ""
+    return event["text"] if event["type"] == "warning" else ""

@@ -12,11 +12,13 @@ from typing import Self
 import trio
 from starlette.responses import StreamingResponse
 
+from callboard_actors.protocol.events import (
+    Event,
+)
 from callboard_bus import CallboardError
 
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
-from ..journal.projections import Event
 from ..supervisor.messages import Batch, Cursor, Watch
 
 EVENT_ID = r"^[0-9]{1,15}\.[0-9]{1,15}\.[0-9]{1,15}$"

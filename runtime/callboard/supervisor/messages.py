@@ -5,6 +5,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.events import (
+    Event,
+    QuestionEvent,
+    TaskInfo,
+    Unchecked,
+)
 from callboard_actors.protocol.messages import Recording, Turns
 from callboard_actors.protocol.specs import Problem, Resolution
 from callboard_actors.protocol.tasks import Kind, Outcome, Record, Status
@@ -101,7 +107,7 @@ class GetCall(TaskRequest, Message[Record]):
     """A call's input and outcome, with nothing shortened."""
 
 
-class Questions(TaskRequest, Message[list[dict[str, Any]]]):
+class Questions(TaskRequest, Message[Unchecked[list[QuestionEvent]]]):
     """Replies with the `question` events of a task's tree that are still open."""
 
 
@@ -121,7 +127,7 @@ class TaskReport(Data):
     reason: str = ""
     outcome: Outcome | None = None
     usage: Usage = Usage()
-    questions: list[dict[str, Any]] = []
+    questions: Unchecked[list[QuestionEvent]] = []
 
 
 class Wait(TaskRequest, Message[TaskReport]):
@@ -137,7 +143,7 @@ class Cursor(Data):
 
 
 class Batch(Data):
-    events: list[dict[str, Any]]
+    events: Unchecked[list[Event]]
     numbers: list[int] = []
     """For each event, its row; for a `text` or a `gap`, the last piece of text that it covers."""
     cursor: Cursor
@@ -152,7 +158,7 @@ class Watch(TaskRequest, Message[Batch]):
     unattended: bool = False
 
 
-class Show(TaskRequest, Message[dict[str, Any]]):
+class Show(TaskRequest, Message[Unchecked[TaskInfo]]):
     pass
 
 

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import trio
 
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.events import (
+    Event,
+)
 from callboard_actors.protocol.messages import IsBlocked, Watched
 from callboard_actors.protocol.tasks import Intent, failure
 from callboard_bus import CallboardError
@@ -177,7 +180,7 @@ async def _batch(
 ) -> Batch:
     horizon = rows[-1].number if len(rows) == BATCH else book.journal.last
     intents = await _intents(book, rows)
-    numbered: list[tuple[float, int, projections.Event]] = []
+    numbered: list[tuple[float, int, Event]] = []
     for row in rows:
         intent = intents[row.task]
         unanswered = row.kind == "intent" and intent.kind == "question"
@@ -191,7 +194,7 @@ async def _batch(
     for number, after, task, text in tree.texts if tree else ():
         if number > last_text and after <= horizon:
             if number > last_text + 1:
-                gap = {"type": "gap", "missed": number - last_text - 1}
+                gap: Event = {"type": "gap", "missed": number - last_text - 1}
                 numbered.append((after + 0.5, number - 1, gap))
             numbered.append((after + 0.5, number, {"type": "text", "task": task, "text": text}))
             last_text = number

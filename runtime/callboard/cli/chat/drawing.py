@@ -8,9 +8,14 @@ from typing import Any
 from pydantic_core import from_json
 from rich.text import Text
 
+from callboard_actors.protocol.events import (
+    FinishedEvent,
+    QuestionEvent,
+)
+
 from ...formatting.hints import wording
 from ...formatting.text import brief, count, plain
-from ..display.call_tree import MARKS, CallNode, Event
+from ..display.call_tree import MARKS, CallNode
 from ..display.live import COLOURS, duration, spinner
 
 _RESULT_LINES = 5
@@ -49,7 +54,7 @@ def call_line(call: CallNode, width: int, guide: str = "") -> Text:
     return line.append(took, "dim")
 
 
-def result_lines(finished: Event) -> Iterator[Text]:
+def result_lines(finished: FinishedEvent) -> Iterator[Text]:
     """The start of what a call came to."""
     value = _whole(finished["error"] or finished.get("answer", finished.get("value")))
     status = 0
@@ -67,7 +72,7 @@ def result_lines(finished: Event) -> Iterator[Text]:
         yield one_line(f"  exit status {brief(status)}", "red")
 
 
-def question_lines(question: Event, asker: str) -> Iterator[Text]:
+def question_lines(question: QuestionEvent, asker: str) -> Iterator[Text]:
     """All of it, wrapped and never cut: what is approved must have been shown."""
     first, *rest = plain(wording(question)).split("\n")
     yield Text.assemble(("? ", "bold yellow"), (asker and f"{asker}: ", "yellow"), (first, "bold"))

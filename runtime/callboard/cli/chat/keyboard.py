@@ -19,10 +19,12 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
 from callboard_actors.config.home import state_dir
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+)
 
 from ...formatting.hints import choices
 from ...formatting.text import brief
-from ..display.call_tree import Event
 from .reading import InputInterrupted, Reader
 
 _STYLE = Style.from_dict(
@@ -75,7 +77,7 @@ class Keyboard(Reader):
             except InputInterrupted:
                 self._messages.placeholder = [("class:hint", "Ctrl-D leaves")]
 
-    async def answer(self, question: Event) -> str:
+    async def answer(self, question: QuestionEvent) -> str:
         options = brief(choices(question), 1000)
         self._answers.message = [("class:question", f"{options} > ".lstrip())]
         return await _prompt(self._answers)

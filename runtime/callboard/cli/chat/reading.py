@@ -8,10 +8,13 @@ from contextlib import suppress
 
 import trio
 
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+)
+
 from ...client.error_codes import UsageError
 from ...formatting.hints import choices
 from ...formatting.text import plain
-from ..display.call_tree import Event
 
 LONGEST_LINE = 16 << 20
 
@@ -32,7 +35,7 @@ class Reader:
         """`commands` are the names that may follow a slash, each with its description."""
         raise NotImplementedError
 
-    async def answer(self, question: Event) -> str:
+    async def answer(self, question: QuestionEvent) -> str:
         raise NotImplementedError
 
     def discard_typed(self) -> None:
@@ -56,7 +59,7 @@ class Lines(Reader):
                 lines[-1:] = lines[-1][:-1], await self._line("  ")
         return "\n".join(lines)
 
-    async def answer(self, question: Event) -> str:
+    async def answer(self, question: QuestionEvent) -> str:
         return await self._line(f"[{choices(question)}] > " if choices(question) else "> ")
 
     async def _line(self, prompt: str) -> str:

@@ -6,8 +6,12 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+    ResultEvent,
+)
+
 from ...formatting.text import brief, count, plain
-from ..display.call_tree import Event
 from ..display.events import Display
 from ..session import verdicts
 from .drawing import one_line, question_lines
@@ -27,7 +31,7 @@ class Screen(View):
         self._printed = printed
         self._turn = LiveTurn(self._console, printed, "")
 
-    def opened(self, about: Event, history: list[Exchange]) -> None:
+    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
         self._console.print(Text(plain(_BANNER.format_map(about)), "bold"))
         self._say(f"conversation {about['id']} · /help lists commands and keys\n", "dim")
         if earlier := len(history[:-_RECALLED]):
@@ -46,11 +50,11 @@ class Screen(View):
         self._turn = LiveTurn(self._console, self._printed, activity)
         return self._turn
 
-    def ask(self, question: Event) -> None:
+    def ask(self, question: QuestionEvent) -> None:
         for line in question_lines(question, self._turn.asker(question)):
             self._console.print(line)
 
-    def ended(self, result: Event) -> None:
+    def ended(self, result: ResultEvent) -> None:
         if result["status"] == "done":
             self._turn.conclude(result["answer"])
             for line in verdicts(result):

@@ -16,10 +16,22 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from callboard_actors.protocol.events import (
+    CallEvent,
+    CustomEvent,
+    Event,
+    FinishedEvent,
+    GapEvent,
+    QuestionEvent,
+    SurfaceEvent,
+    TextEvent,
+    ViewEvent,
+    WarningEvent,
+)
 from callboard_bus import background
 
 from ...formatting.text import brief, plain
-from ..display.call_tree import CallNode, CallTree, Event
+from ..display.call_tree import CallNode, CallTree
 from ..display.events import Display, surface_lines
 from ..display.live import spinner
 from .blocks import Block, Splitter
@@ -83,7 +95,7 @@ class LiveTurn(Display):
         self._add_blocks([*splitter.feed(answer or "*(no answer)*"), *splitter.end()])
         self._print_final()
 
-    def asker(self, question: Event) -> str:
+    def asker(self, question: QuestionEvent) -> str:
         """The subagents that a question has come up through."""
         names, call = list[str](), self._calls.get(question["parent"])
         while call and call.parent:
@@ -91,7 +103,7 @@ class LiveTurn(Display):
             call = call.parent
         return " / ".join(names)
 
-    def _on_call(self, event: Event, call: CallNode) -> None:
+    def _on_call(self, event: CallEvent, call: CallNode) -> None:
         self._calls[call.id] = call
         if call.kind not in ("model", "question"):
             call.subject = about(event["input"])
@@ -101,7 +113,7 @@ class LiveTurn(Display):
             elif call.parent and call.parent.kind == "agent":
                 self._speaker, self._heard, self._missed = call.id, [], False
 
-    def _on_text(self, event: Event, call: CallNode | None) -> None:
+    def _on_text(self, event: TextEvent, call: CallNode | None) -> None:
         if event["task"] != self._speaker:
             return
         if event["text"] is None:
@@ -110,25 +122,25 @@ class LiveTurn(Display):
             self._heard.append(event["text"])
             self._add_blocks(self._splitter.feed(event["text"]))
 
-    def _on_gap(self, event: Event, call: None) -> None:
+    def _on_gap(self, event: GapEvent, call: None) -> None:
         self._missed = True
 
-    def _on_finished(self, event: Event, call: CallNode | None) -> None:
+    def _on_finished(self, event: FinishedEvent, call: CallNode | None) -> None:
         self._calls.pop(event["task"], None)
         if event["task"] == self._speaker:
             self._finish_speaking(event.get("value"))
         elif call and self._is_ours(call) and call.kind not in ("model", "question"):
             self._add("call", [call_line(call, self._console.width), *result_lines(event)])
 
-    def _on_warning(self, event: Event, call: CallNode | None) -> None:
+    def _on_warning(self, event: WarningEvent, call: CallNode | None) -> None:
         self.say(f"warning: {event['text']}")
 
-    def _on_event(self, event: Event, call: CallNode | None) -> None:
+    def _on_event(self, event: CustomEvent | ViewEvent, call: CallNode | None) -> None:
         self._add("call", [one_line(f"· {brief(event['data'])}", "dim")])
 
     _on_view = _on_event
 
-    def _on_surface(self, event: Event, call: CallNode | None) -> None:
+    def _on_surface(self, event: SurfaceEvent, call: CallNode | None) -> None:
         self._add("surface", [Text(line) for line in surface_lines(event)])
 
     def _is_ours(self, call: CallNode) -> bool:

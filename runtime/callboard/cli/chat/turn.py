@@ -6,9 +6,14 @@ from contextlib import aclosing, suppress
 
 import trio
 
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+    ResultEvent,
+    TaskInfo,
+)
+
 from ...client.task import Task
 from ...supervisor.messages import WrongRequest
-from ..display.call_tree import Event
 from ..display.events import Display
 from .reading import InputInterrupted
 from .state import Chat
@@ -17,11 +22,11 @@ from .state import Chat
 class Unfinished(Exception):
     """The task cannot go on here, and later messages would wait behind it. It can be resumed."""
 
-    def __init__(self, result: Event) -> None:
+    def __init__(self, result: ResultEvent) -> None:
         self.result = result
 
 
-async def follow(chat: Chat, task: Task, activity: str = "Working") -> Event:
+async def follow(chat: Chat, task: Task, activity: str = "Working") -> ResultEvent:
     """The task's `result` event. Raises `Unfinished`."""
     return await _Turn(chat, task, chat.view.turn(activity)).run()
 
@@ -29,12 +34,12 @@ async def follow(chat: Chat, task: Task, activity: str = "Working") -> Event:
 class _Turn:
     def __init__(self, chat: Chat, task: Task, display: Display) -> None:
         self._chat, self._task, self._display = chat, task, display
-        self._ask_later, self._questions = trio.open_memory_channel[Event](math.inf)
+        self._ask_later, self._questions = trio.open_memory_channel[QuestionEvent](math.inf)
         self._open: dict[str, trio.CancelScope] = {}
-        self._result: Event = {}
+        self._result: ResultEvent | None = None
         self._stopped = False
 
-    async def run(self) -> Event:
+    async def run(self) -> ResultEvent:
         async with self._display.open(), trio.open_nursery() as nursery:
             nursery.start_soon(self._ask_all, nursery.cancel_scope)
             if self._chat.interrupts:
@@ -44,6 +49,7 @@ class _Turn:
         if self._stopped:  # Its background tasks are over, and later messages wait behind it.
             await self._task.cancel()
             return (await self._task.wait()).event()
+        assert self._result is not None
         if self._result["status"] in ("pending", "waiting"):
             raise Unfinished(self._result)
         return self._result
@@ -75,7 +81,7 @@ class _Turn:
             await anext(interrupts)
         await self._task.cancel()
 
-    async def _unfinished_calls(self) -> list[Event]:
+    async def _unfinished_calls(self) -> list[TaskInfo]:
         calls = (await self._task.show())["children"]
         return [call for call in calls if call["status"] in ("pending", "running", "waiting")]
 
@@ -90,7 +96,7 @@ class _Turn:
             self._result = (await self._task.wait(unattended=True)).event()
             turn.cancel()
 
-    async def _ask(self, question: Event) -> None:
+    async def _ask(self, question: QuestionEvent) -> None:
         reader, view = self._chat.reader, self._chat.view
         asked = self._chat.runtime.task(question["task"])
         if (await asked.show())["status"] != "waiting":

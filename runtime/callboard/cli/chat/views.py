@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+    ResultEvent,
+)
+
 from ...formatting.hints import wording
 from ...formatting.text import brief, plain, table
-from ..display.call_tree import Event
 from ..display.events import Display, JsonLines, Log
 from ..output import note, print_json, print_value
 from ..session import verdicts
@@ -28,7 +32,7 @@ class Exchange(NamedTuple):
     """Empty if it is not finished."""
 
 
-def shortfall(result: Event) -> str:
+def shortfall(result: ResultEvent) -> str:
     """Why a message has no answer."""
     if result["status"] == "cancelled":
         return "Stopped. The conversation is kept."
@@ -40,7 +44,7 @@ def shortfall(result: Event) -> str:
 class View:
     """Answers and replies go to stdout, and all else to stderr."""
 
-    def opened(self, about: Event, history: list[Exchange]) -> None:
+    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
         """A conversation has become the current one."""
         note(f"conversation {about['id']}")
 
@@ -51,10 +55,10 @@ class View:
         """What shows the events of one task."""
         return Log()
 
-    def ask(self, question: Event) -> None:
+    def ask(self, question: QuestionEvent) -> None:
         note(wording(question))
 
-    def ended(self, result: Event) -> None:
+    def ended(self, result: ResultEvent) -> None:
         if result["status"] != "done":
             note(shortfall(result))
         elif result["answer"] is not None:
@@ -80,16 +84,16 @@ class View:
 class JsonView(View):
     """One object a line. A message gives the events that `callboard run --json` would."""
 
-    def opened(self, about: Event, history: list[Exchange]) -> None:
+    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
         print_json({"type": "conversation", **about})
 
     def turn(self, activity: str) -> Display:
         return JsonLines()
 
-    def ask(self, question: Event) -> None:
+    def ask(self, question: QuestionEvent) -> None:
         """Its event has been printed."""
 
-    def ended(self, result: Event) -> None:
+    def ended(self, result: ResultEvent) -> None:
         print_json(result)
 
     def reply(self, command: str, reply: CommandReply) -> None:

@@ -4,15 +4,24 @@ Of a parent's children that are done, only the latest are kept. So memory follow
 unfinished and failed calls, and the cost of `rows` is bounded however many calls there are.
 """
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...formatting.text import brief, count, subject
 
-Event = dict[str, Any]
+if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        CallEvent,
+        Event,
+        FinishedEvent,
+        StartedEvent,
+    )
+
 
 MARKS = {
     "pending": "·",
@@ -38,14 +47,14 @@ class CallNode:
     name: str
     subject: str
     started: float
-    parent: "CallNode | None"
+    parent: CallNode | None
     status: str = "pending"
     node: str = ""
     ended: float | None = None
     outcome: str = ""
     streamed: str = ""
-    children: dict[str, "CallNode"] = field(default_factory=dict)
-    done: deque["CallNode"] | None = None
+    children: dict[str, CallNode] = field(default_factory=dict)
+    done: deque[CallNode] | None = None
     folded: int = 0
     """How many of its children were done, and have been forgotten."""
 
@@ -64,29 +73,32 @@ class CallTree:
         self._calls: dict[str, CallNode] = {}
 
     def apply(self, event: Event) -> CallNode | None:
-        """Take an event in. Gives the call that it is about, unless that has been forgotten."""
-        if event["type"] in ("started", "call"):
-            return self._add(event)
-        if (call := self._calls.get(event.get("task", ""))) is None:
+        """Update the tree. Return the call that the event is about, unless it has been dropped."""
+        if event["type"] == "gap":
             return None
-        match event["type"]:
-            case "status":
-                call.status, call.node = event["status"], event.get("node", call.node)
-                call.ended, call.outcome = None, ""
-                if call.kind not in ("agent", "subagent", "flow"):
-                    call.started = event["time"]
-            case "text":
-                text = event["text"]
-                call.streamed = "" if text is None else (call.streamed + text)[-_STREAM_KEPT:]
-            case "finished":
-                self._finish(call, event)
+        if event["type"] == "started" or event["type"] == "call":
+            return self._add(event)
+        if (call := self._calls.get(event["task"])) is None:
+            return None
+        if event["type"] == "status":
+            call.status, call.node = event["status"], event.get("node", call.node)
+            call.ended, call.outcome = None, ""
+            if call.kind not in ("agent", "subagent", "flow"):
+                call.started = event["time"]
+        elif event["type"] == "text":
+            text = event["text"]
+            call.streamed = "" if text is None else (call.streamed + text)[-_STREAM_KEPT:]
+        elif event["type"] == "finished":
+            self._finish(call, event)
         return call
 
-    def _add(self, event: Event) -> CallNode:
-        parent, kind = self._calls.get(event.get("parent", ""), self.root), event["kind"]
+    def _add(self, event: StartedEvent | CallEvent) -> CallNode:
+        parent, kind = self.root, event["kind"]
         name = "model" if kind == "model" else brief(event["target"], 40)
-        if (label := event.get("label")) and kind != "model":
-            name = f"{brief(label, 30)}: {name}"
+        if event["type"] == "call":
+            parent = self._calls.get(event["parent"], self.root)
+            if event.get("label") and kind != "model":
+                name = f"{brief(event['label'], 30)}: {name}"
         call = CallNode(
             event["task"], kind, name, subject(kind, event["input"]), event["time"], parent
         )
@@ -95,13 +107,10 @@ class CallTree:
             self.root = call
             return call
         parent.children[call.id] = call
-        if kind in ("model", "step"):  # These run inside their parent.
-            call.status, call.node = "running", parent.node
-        elif kind == "question":
-            call.status = "waiting"
+        call.status, call.node = _infer_initial_status(kind, parent)
         return call
 
-    def _finish(self, call: CallNode, event: Event) -> None:
+    def _finish(self, call: CallNode, event: FinishedEvent) -> None:
         call.status, call.ended, call.streamed = event["status"], event["time"], ""
         call.outcome = brief(event["error"] or event.get("answer", event.get("value")))
         if call.status == "done" and (parent := call.parent):
@@ -133,6 +142,13 @@ class CallTree:
         hidden = set(islice(done, len(rows) - height + 1))
         kept = [row for i, row in enumerate(rows) if i not in hidden][: height - 1]
         return [kept[0], TreeRow("├─ ", None, "more calls than fit here"), *kept[1:]]
+
+
+def _infer_initial_status(kind: str, parent: CallNode) -> tuple[str, str]:
+    """Return the status and the node of a new call, which its `call` event does not carry."""
+    if kind in ("model", "step"):  # These run inside their parent.
+        return "running", parent.node
+    return "waiting" if kind == "question" else "pending", ""
 
 
 def _rows(call: CallNode, guide: str, indent: str) -> Iterator[TreeRow]:

@@ -1,13 +1,22 @@
 """Ways to show a task's events as they come."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING
 
 from ...formatting.text import brief, plain
 from ..output import note, print_json
-from .call_tree import MARKS, CallNode, CallTree, Event
+from .call_tree import MARKS, CallNode, CallTree
+
+if TYPE_CHECKING:
+    from callboard_actors.protocol.events import (
+        Event,
+        SurfaceEvent,
+    )
 
 
 class Display:
@@ -47,13 +56,16 @@ class Log(Display):
         super().show(event)
         if event["type"] == "started":
             note(f"task {event['task']}")
-        if (call := self._tree.apply(event)) is None or event.get("time", 0) < self._since:
+        call = self._tree.apply(event)
+        if call is None or event["type"] == "text" or event["type"] == "gap":
+            return
+        if event["type"] == "result" or event["time"] < self._since:
             return
         if event["type"] == "finished":
             note(_line(call, call.outcome if call.parent else ""))
         elif "node" in event or event["type"] == "question":
             note(_line(call, call.subject))
-        elif event["type"] in ("event", "view"):
+        elif event["type"] == "event" or event["type"] == "view":
             note(f"  {call.name}: {brief(event['data'])}")
 
 
@@ -62,7 +74,7 @@ def _line(call: CallNode, detail: str) -> str:
     return f"{MARKS[call.status]} {call.name}{node} {call.status}" + f": {detail}" * bool(detail)
 
 
-def surface_lines(event: Event) -> list[str]:
+def surface_lines(event: SurfaceEvent) -> list[str]:
     """The text that a surface carries for terminals, ruled off so that it cannot pass for ours."""
     name, surface = brief(event["data"]["id"]), event["data"]["surface"]
     if surface is None:

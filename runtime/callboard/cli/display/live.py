@@ -10,10 +10,13 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from callboard_actors.protocol.events import (
+    Event,
+)
 from callboard_bus import background
 
 from ...formatting.text import plain
-from .call_tree import MARKS, CallNode, CallTree, Event, TreeRow
+from .call_tree import MARKS, CallNode, CallTree, TreeRow
 from .events import Display
 
 _FRAME = 0.1

@@ -7,12 +7,15 @@ from pydantic import BaseModel, Field, PositiveInt
 from callboard_actors.execution.serialization import jsonable
 from callboard_actors.flows.workflow.model import Workflow, WorkflowError
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.events import (
+    QuestionEvent,
+)
 from callboard_actors.protocol.tasks import FLOWS, Kind, Status
 from callboard_bus.codec import unpack
 
 from ...client.service_client import client_of
 from ...client.task import start
-from ...journal.projections import Event, Summary
+from ...journal.projections import Summary
 from ...supervisor.messages import GetCall, Questions, WrongRequest
 from .. import recovery
 from ..endpoints import ApiRoutes
@@ -120,7 +123,7 @@ async def follow_task(
 
 
 class OpenQuestions(BaseModel):
-    questions: list[Event]
+    questions: list[QuestionEvent]
 
 
 @api.get("/tasks/{id}/questions")
