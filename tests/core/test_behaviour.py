@@ -242,7 +242,7 @@ async def test_subscribers_miss_nothing_from_the_moment_they_subscribe(system, n
 
     await eventually(heard_all)
     await ref.stop()
-    await eventually(lambda: not {"news", "orders"} & system.topics.followers.keys())
+    await eventually(lambda: not {"news", "orders"} & system.topics.subscribers.keys())
 
 
 @shared

@@ -12,7 +12,7 @@ import trio
 
 from callboard_actors.core import ActorLost, Node, SystemActor, connect, open_system
 from callboard_actors.core.imports import NotImportable
-from callboard_actors.core.nodes import manager as processes_module
+from callboard_actors.core.nodes import manager as manager_module
 from callboard_bus import CallboardError
 from tests.core.cast import (
     Crowd,
@@ -102,14 +102,14 @@ async def test_a_paused_node_is_silent_but_not_dead(system, node):
 
 
 @shared
-async def test_a_retired_node_finishes_its_calls_while_new_ones_go_elsewhere(system, node):
+async def test_a_draining_node_finishes_its_calls_while_new_ones_go_elsewhere(system, node):
     ref, witness = await system.spawn(Subject, node=node), await Witness.of(system)
     patron, pid = await system.spawn(Crowd), await pid_of(ref)
     async with trio.open_nursery() as nursery:
         running = await begin_ask(nursery, ref, do("relay", [patron], "hold", witness.ref))
         await witness.saw("holding")
-        system.retire(ref.address, "it is time")
-        await eventually(lambda: ref.address in system.retired)
+        system.drain(ref.address, "it is time")
+        await eventually(lambda: ref.address in system.unavailable)
         assert await pid_of(ref) != pid
         assert alive(pid)
         await patron.ask(do("release"))
@@ -118,7 +118,7 @@ async def test_a_retired_node_finishes_its_calls_while_new_ones_go_elsewhere(sys
 
 
 async def test_code_that_will_not_stop_costs_its_own_node_and_no_other(monkeypatch):
-    monkeypatch.setattr(processes_module, "DRAIN", 1)
+    monkeypatch.setattr(manager_module, "DRAIN_TIMEOUT", 1)
 
     async def case(name, how):
         """`relay`, on a node of its own, is cancelled while it waits for `stuck`."""
@@ -179,12 +179,12 @@ async def test_a_class_that_a_node_cannot_import_is_explained(system, node):
 
 
 @shared
-async def test_a_visitor_asks_but_cannot_subscribe(system):
+async def test_a_client_asks_but_cannot_subscribe(system):
     await system.spawn(Subject, name="host")
-    async with connect(system.control_address) as visitor:
-        assert "host" in [actor.name for actor in (await visitor.ps()).actors]
-        with pytest.raises(CallboardError, match="a visitor cannot subscribe"):
-            await visitor.subscribe("news")
+    async with connect(system.control_address) as client:
+        assert "host" in [actor.name for actor in (await client.ps()).actors]
+        with pytest.raises(CallboardError, match="a client cannot subscribe"):
+            await client.subscribe("news")
 
 
 async def test_a_killed_fork_server_is_replaced_and_leaving_ends_everything(tmp_path, monkeypatch):

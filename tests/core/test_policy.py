@@ -15,7 +15,7 @@ rules = st.builds(
 
 
 @given(rules, st.lists(st.integers(0, 30)))
-def test_an_actor_is_parked_exactly_when_its_window_is_full(rules, pauses):
+def test_an_actor_fails_exactly_when_its_window_is_full(rules, pauses):
     now, counted, history = 0, (), []
     for pause in pauses:
         now += pause

@@ -1,4 +1,4 @@
-"""Crashes, kills, retirements and cancellations all at once."""
+"""Crashes, kills, drains and cancellations all at once."""
 
 import os
 import random
@@ -33,7 +33,7 @@ async def test_every_ask_ends_and_no_actor_is_lost_or_doubled(strategy, transpor
             await trio.sleep(dice.random() / 30)
             ref, roll = dice.choice(refs), dice.random()
             if roll < 0.15:
-                system.retire(ref.address, "it is its turn")
+                system.drain(ref.address, "it is its turn")
             elif roll < 0.3:
                 for node in (await system.ps()).nodes[1:2]:
                     with suppress(ProcessLookupError):

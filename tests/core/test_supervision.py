@@ -68,13 +68,13 @@ async def test_who_comes_back(system, node, restart, ending, strategy):
 
 
 @shared
-async def test_a_spent_budget_parks_the_actor_and_each_crash_is_reported(system):
+async def test_exceeding_the_restart_limit_fails_the_actor_and_each_crash_is_reported(system):
     async with system.subscribe(CRASHES) as crashes:
         rules = Supervision(max_restarts=2, backoff=0)
         ref = await system.spawn(Subject, name="flaky", supervision=rules)
         for _ in range(3):
             await ref.tell(do("fail"))
-        with pytest.raises(ActorLost, match="parked after 2 restarts: ValueError: boom"):
+        with pytest.raises(ActorLost, match=r"limit exceeded\) after 2 restarts: ValueError: boom"):
             await ref.ask(Echo())
         reports = [await anext(crashes) for _ in range(3)]
     assert [report.restarting for report in reports] == [True, True, False]
@@ -99,7 +99,7 @@ async def test_restarts_back_off_and_only_time_forgives_them(autojump_clock):
 
 
 @shared
-async def test_a_parked_child_restarts_its_parent_which_loses_all_its_children(system, node):
+async def test_a_failed_child_restarts_its_parent_which_loses_all_its_children(system, node):
     parent = await system.spawn(Subject, node=node)
     before = await parent.ask(Identify())
     child = await parent.ask(do("beget", "transient", {"max_restarts": 0}))
@@ -184,12 +184,12 @@ async def test_a_service_that_cannot_start_rests_before_it_is_tried_again(tmp_pa
             assert (tmp_path / "diary").read_text().count("start") == starts
 
 
-async def test_a_parked_service_fails_its_callers_with_the_cause(autojump_clock):
+async def test_a_failed_service_fails_its_callers_with_the_cause(autojump_clock):
     async with open_system() as system:
         ref = await system.service("flaky", Subject, supervision=Supervision(max_restarts=0))
         await ref.tell(do("fail"))
         await trio.sleep(1)
-        with pytest.raises(ActorLost, match=r"parked.*boom"):
+        with pytest.raises(ActorLost, match=r"restart limit exceeded.*boom"):
             await system.service("flaky", Subject)
         await trio.sleep(60)
         assert await system.service("flaky", Subject) != ref

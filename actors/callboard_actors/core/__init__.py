@@ -1,4 +1,4 @@
-"""Actors, their nodes and their supervision. Knows nothing of agents."""
+"""Actors, nodes and supervision. This package does not depend on agents."""
 
 from .actor import BaseActor, SystemActor, handler
 from .bootstrap import connect, open_system

@@ -1,4 +1,4 @@
-"""What a user subclasses."""
+"""The base class of actors, and the discovery of their handlers and constructor arguments."""
 
 from __future__ import annotations
 
@@ -29,23 +29,32 @@ AnyActor = TypeVar("AnyActor", bound="BaseActor")
 
 
 def handler(method: AnyMethod) -> AnyMethod:
-    """Mark `async def method(self, message: SomeMessage)` as the handler of that message class."""
+    """Mark an actor's `async def` method as the handler of a message class.
+
+    The annotation of the method's one parameter names the message class, or a union of several. The
+    return value is the reply to an ask. Spawning the actor fails if the method has another form.
+
+        @handler
+        async def add(self, message: Add) -> int:
+            return self.total + message.amount
+    """
     method.__dict__["is_handler"] = True
-    trio.lowlevel.disable_ki_protection(method)  # Ctrl-C must reach one that never yields.
+    trio.lowlevel.disable_ki_protection(method)  # Ctrl-C must interrupt a busy handler.
     return method
 
 
 class BaseActor:
-    """State, and handlers that are given one message at a time.
+    """An object with private state, whose handlers receive messages from its mailbox.
 
-    A handler that raises during an ask gives its asker a `RemoteError`, and the actor lives on.
-    One that raises during a tell crashes the actor. A restart makes a new instance from the same
-    arguments, which takes over the messages that had not been started on.
+    If a handler raises during an ask, the asker gets a `RemoteError` and the actor continues. If it
+    raises during a tell, the actor crashes. A restart creates a new instance from the same
+    arguments, and that instance handles the messages that were still queued.
     """
 
     kind: ClassVar[str] = "actor"
+    """The category that `ps` shows for this actor."""
     concurrency: ClassVar[float] = 1
-    """How many messages may be handled at once; `math.inf` for no limit."""
+    """How many messages may be handled at once. Use `math.inf` for no limit."""
     supervision: ClassVar[Supervision | None] = None
     """How the children of this actor are restarted."""
 
@@ -57,41 +66,49 @@ class BaseActor:
 
     @cached_property
     def ref(self) -> Ref[Self]:
+        """This actor's own `Ref`, which it can send to others."""
         system = self._cell.host.system
         return Ref(self._cell.id, system.address, system)
 
     async def on_start(self) -> None:
-        """Runs before the first message. Raising fails the spawn, or counts as a crash."""
+        """Run before the first message. Raising fails the spawn, or is a crash on a restart."""
 
     async def on_stop(self) -> None:
-        """Runs after the last message, after a crash too, but not if the process is killed."""
+        """Run after the last message, also after a crash, but not if the process is killed.
+
+        An exception is logged. The method is cancelled after 3 seconds.
+        """
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
-        """Held open by one task, from before `on_start` until it is cancelled after `on_stop`.
+        """Hold resources, such as connections and nurseries, for as long as the actor runs.
 
-        The place for connections and nurseries. Raising crashes the actor.
+        One task enters this context before `on_start`, and is cancelled after `on_stop`. If the
+        context raises, the actor crashes.
         """
         yield
 
     async def spawn(
         self, cls: type[AnyActor], *arguments: Any, **options: Unpack[SpawnOptions]
     ) -> Ref[AnyActor]:
-        """Start a child, which is stopped when this actor stops or restarts."""
+        """Start `cls(*arguments)` as a child, which stops when this actor stops or restarts.
+
+        The options and errors are those of `Runtime.spawn`.
+        """
         options.setdefault("supervision", self.supervision)
         return await self._cell.host.system.spawn(cls, *arguments, parent=self.ref, **options)
 
     async def subscribe(self, topic: str) -> None:
-        """Have what is published on `topic` told to this actor, until it stops or restarts."""
-        await self._cell.follow(topic)
+        """Receive the messages of `topic` as tells, until this actor stops or restarts."""
+        await self._cell.subscribe(topic)
 
     def exit(self) -> None:
-        """End normally at the handler's next `await`, or when it returns."""
+        """End this actor normally, at the handler's next `await` or when it returns."""
         self._cell.end()
 
 
 class SystemActor(BaseActor):
-    """The base of Callboard's own actors, which use the whole `System` of their node."""
+    """The base class of Callboard's own actors, which have access to their node's `System`."""
 
     @cached_property
     def system(self) -> System:
@@ -100,6 +117,7 @@ class SystemActor(BaseActor):
 
 @per_class
 def handlers_of(cls: type[BaseActor]) -> Handlers:
+    """Return the message class and handler method for each wire name that `cls` handles."""
     table: Handlers = {}
     for ancestor in reversed(cls.__mro__):
         for name, method in vars(ancestor).items():
@@ -136,7 +154,7 @@ def _parameters_of(cls: type[BaseActor]) -> list[tuple[str, TypeAdapter[Any]]]:
 
 
 def build(cls: type[BaseActor], packed: bytes, cell: Cell) -> BaseActor:
-    """Make an instance, with its arguments validated against the annotations of `__init__`."""
+    """Create an instance, validating its arguments against the annotations of `__init__`."""
     arguments = unpack(packed)
     for index, (name, validator) in enumerate(_parameters_of(cls)[: len(arguments)]):
         try:

@@ -1,4 +1,4 @@
-"""Bringing a system up, with its supervisor, and taking it down."""
+"""Starts and shuts down an actor system, or connects to a running one."""
 
 import resource
 from collections.abc import AsyncIterator
@@ -20,7 +20,7 @@ from .supervision.supervisor import Supervisor
 from .system import System
 
 DESCRIPTORS = 10_240
-"""Enough for thousands of connections, and the most that macOS allows."""
+"""The limit on open files: enough for thousands of connections, and the maximum on macOS."""
 
 
 @asynccontextmanager
@@ -32,11 +32,11 @@ async def open_system(
     network: Network | None = None,
     stdout: int | None = None,
 ) -> AsyncIterator[System]:
-    """A supervisor in this process, and `nodes` worker nodes. None of them outlives the block.
+    """Run a supervisor in this process, and `nodes` worker nodes, until the block ends.
 
-    `supervision` applies to actors that have no parent, and `stdout` is the descriptor that
-    nodes print to. With `tcp`, nodes talk over loopback as they would between machines. With a
-    `network`, every node also listens there, so that other machines can take part.
+    `supervision` applies to actors that have no parent, and `stdout` is the file descriptor that
+    nodes print to. With the `tcp` transport, nodes communicate over loopback as they would between
+    machines. With a `network`, every node also listens there, so that other machines can join.
     """
     refuse_while_importing_main()
     raise_descriptor_limit()
@@ -61,16 +61,16 @@ async def open_system(
             )
             processes = system.processes = NodeManager(system, forks)
             supervisor = Supervisor(system, processes, supervision)
-            system.host.install(SUPERVISOR, supervisor)
+            system.local_node.install(SUPERVISOR, supervisor)
             system.create = supervisor.create
-            system.host.nursery.start_soon(forks.run)
+            system.local_node.nursery.start_soon(forks.run)
             for worker in workers:
                 processes.launch(worker)
             try:
                 yield system
             finally:
-                system.create = system.supervisor.ask  # Which explains a runtime that has closed.
-                if not system.host.nursery.cancel_scope.cancel_called:
+                system.create = system.supervisor.ask  # It reports that the runtime has closed.
+                if not system.local_node.nursery.cancel_scope.cancel_called:
                     with trio.CancelScope(shield=True):
                         await system.bus.wait_taken(2)
                         await processes.close()
@@ -79,8 +79,8 @@ async def open_system(
 
 @asynccontextmanager
 async def connect(control_address: str) -> AsyncIterator[System]:
-    """Visit the system of another process on this machine, to ask its actors."""
-    async with System(Node(name="visitor"), []).online(supervisor=control_address) as system:
+    """Connect as a client to the system of another process on this machine."""
+    async with System(Node(name="client"), []).online(supervisor=control_address) as system:
         yield system
 
 

@@ -1,4 +1,4 @@
-"""From a wire name back to its class or function, in whichever process needs it."""
+"""Resolves a wire name to its class or function, importing its module if needed."""
 
 import sys
 from functools import reduce
@@ -15,13 +15,16 @@ UNGUARDED = (
     "a worker node has to import {path} to find {name}, and that would run the whole script "
     'again: put the code that starts it under `if __name__ == "__main__":`'
 )
+"""The error message for a main script that has no `__main__` guard."""
 
 
 class NotImportable(Refusal):
-    """A node cannot get hold of a class that it was asked to use."""
+    """A node cannot import a class or function that it was asked to use."""
 
 
 class MainScript(NamedTuple):
+    """The file and package of the user's main script."""
+
     path: str
     package: str
 
@@ -29,11 +32,11 @@ class MainScript(NamedTuple):
 script: MainScript | None = None
 """In a worker node, the user's main script. It is imported only if one of its names is needed."""
 _unguarded: NotImportable | None = None
-"""While that script is being imported, the error for it should it start a system."""
+"""The error to raise if the main script opens a runtime while a worker node imports it."""
 
 
 def refuse_while_importing_main() -> None:
-    """Stop a script that, imported by a node, would start nodes that import it, without end."""
+    """Raise if a node is importing the main script, which would start nodes recursively."""
     if _unguarded is not None:
         raise _unguarded
 
@@ -45,7 +48,7 @@ def main_script() -> MainScript:
 
 
 def find(name: str) -> Any:
-    """The object called `module:qualname`, importing its module if need be."""
+    """Return the object called `module:qualname`. Raises `NotImportable` if that fails."""
     if (cls := classes.get(name)) is not None:
         return cls
     module_name, _, qualname = name.partition(":")

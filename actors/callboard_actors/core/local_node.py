@@ -1,4 +1,4 @@
-"""The actors of one node, and the steward who starts and stops them for the supervisor."""
+"""The actors that run in this process, and the controller that starts and stops them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .messages import (
     GetMailboxSizes,
     Members,
     NodeDraining,
-    NodesLost,
+    NodesRemoved,
     Published,
     Shutdown,
     StartCell,
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 
 class LocalNode:
+    """The mailboxes of this node, and the nursery and task pool that run its handlers."""
+
     def __init__(self, system: System, nursery: trio.Nursery) -> None:
         self.system, self.nursery = system, nursery
         self.task_pool = TaskPool(nursery)
@@ -43,7 +45,7 @@ class LocalNode:
         self.install(NODE_CONTROLLER, NodeController(self))
 
     def install(self, id: str, actor: BaseActor) -> None:
-        """Give a mailbox to one of the node's own actors, which nothing supervises."""
+        """Give a mailbox to a built-in actor of this node. Such an actor is not supervised."""
         actor._cell = self.cells[id] = Cell(self, id)
         actor._cell.adopt(actor)
 
@@ -64,62 +66,64 @@ class LocalNode:
 
 
 class NodeController(SystemActor):
+    """The built-in actor on every node that carries out the supervisor's commands."""
+
     concurrency = math.inf
 
-    def __init__(self, host: LocalNode) -> None:
-        self._host = host
+    def __init__(self, node: LocalNode) -> None:
+        self._node = node
 
     @handler
     async def start(self, message: StartCell) -> str:
         cls = find(message.cls)
         if not (isinstance(cls, type) and issubclass(cls, BaseActor)):
             raise NotImportable(f"{message.cls} is not a subclass of Actor")
-        cells = self._host.cells
-        cell = cells[message.id] = cells.get(message.id) or Cell(self._host, message.id)
+        cells = self._node.cells
+        cell = cells[message.id] = cells.get(message.id) or Cell(self._node, message.id)
         await cell.start(cls, message.arguments, message.incarnation)
         return cls.kind
 
     @handler
     async def stop(self, message: StopCell) -> None:
-        if (cell := self._host.cells.get(message.id)) is None:
+        if (cell := self._node.cells.get(message.id)) is None:
             return
         if not message.keep_mailbox:
-            del self._host.cells[message.id]
+            del self._node.cells[message.id]
             cell.discard_mail(f"{message.id}: {message.reason}")
-        # The supervisor cancels this ask when it has waited long enough. Holding on then is what
-        # has the node retired, along with the code that will not stop.
+        # The supervisor cancels this ask after a timeout. The shield makes that cancellation
+        # overdue, so the node is drained and the code that does not stop is killed with it.
         with trio.CancelScope(shield=True):
             await cell.stop(message.reason)
 
     @handler
     async def drain(self, message: Drain) -> None:
-        cells = self._host.supervised()
+        cells = self._node.supervised()
         for cell in cells:
-            del self._host.cells[cell.id]
+            del self._node.cells[cell.id]
         # An actor with a stuck handler never goes idle, so there is no event to wait for.
         while any(not s.cancel_called for cell in cells for s in (cell.running or {}).values()):
             await trio.sleep(0.02)
         for cell in cells:
-            cell.discard_mail("its node was retired")
+            cell.discard_mail("its node was drained")
 
     @handler
-    async def backlog(self, message: GetMailboxSizes) -> dict[str, tuple[int, int]]:
-        busy = (cell for cell in self._host.supervised() if cell.queue or cell.running)
+    async def mailbox_sizes(self, message: GetMailboxSizes) -> dict[str, tuple[int, int]]:
+        busy = (cell for cell in self._node.supervised() if cell.queue or cell.running)
         return {cell.id: (len(cell.queue or ()), len(cell.running or ())) for cell in busy}
 
     @handler
     async def shut_down(self, message: Shutdown) -> None:
-        await self._host.shut_down()
+        await self._node.shut_down()
         await self.system.bus.wait_taken(1)
         sys.stdout.flush()
 
     @handler
-    async def retired(self, message: NodeDraining) -> None:
-        self.system.retired.add(message.address)
+    async def node_draining(self, message: NodeDraining) -> None:
+        self.system.unavailable.add(message.address)
 
     @handler
-    async def lost(self, message: NodesLost) -> None:
-        self.system.give_up(message)
+    async def nodes_removed(self, message: NodesRemoved) -> None:
+        self.system.disconnect_nodes(message)
 
     @handler
     async def members(self, message: Members) -> None:
@@ -131,8 +135,8 @@ class NodeController(SystemActor):
         self.system.forget(message.id)
 
     @handler
-    async def followers(self, message: Subscribers) -> None:
-        self.system.topics.route(message.topic, message.addresses)
+    async def subscribers(self, message: Subscribers) -> None:
+        self.system.topics.set_subscribers(message.topic, message.addresses)
 
     @handler
     async def published(self, message: Published) -> None:

@@ -1,13 +1,12 @@
-"""One actor's mailbox, and the life of its incarnations on this node.
+"""An actor's mailbox and incarnations on this node, and the tasks that run its handlers.
 
-The cell outlives an incarnation: while it is not `open`, mail waits in it for the next one. It
-never restarts anything itself. An actor that ends is reported to the supervisor, which answers
-with `Stop`, and then perhaps `Start`.
+A `Cell` outlives an incarnation: while the cell is not `open`, messages wait in it for the next
+one. A cell never restarts its actor. It reports an exit to the supervisor, which sends `StopCell`
+and then, if the actor restarts, `StartCell`.
 
-The trio tasks that run handlers. An idle actor has none: it borrows one when mail arrives.
-
-Starting a task and entering a cancel scope would cost more than all the rest of an ask, so a
-task is kept between messages, and keeps its scope until that has been cancelled.
+An idle actor has no trio task. It borrows one from the `TaskPool` when a message arrives. Starting
+a task and entering a cancel scope would cost more than the rest of an ask, so the pool keeps tasks
+between messages, and each task keeps its scope until that scope is cancelled.
 """
 
 from __future__ import annotations
@@ -47,13 +46,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("callboard")
 
-_MAX_IDLE = 1024
-_SLICE = 0.002
-"""How long one task may go through a mailbox before it lets others run."""
+_MAX_IDLE_TASKS = 1024
+_TIME_SLICE = 0.002
+"""The seconds for which one task may handle queued messages before it yields to others."""
 
 
 class Activity:
-    """Something that runs for an actor besides its handlers, and can be ended and waited for."""
+    """A cancellable task of an actor that is not a handler, such as its `lifespan`."""
 
     def __init__(self, chain: tuple[str, ...] = ()) -> None:
         self.chain = chain
@@ -66,11 +65,13 @@ class Activity:
 
 
 class Cell:
+    """The mailbox of one actor, and the state of its current incarnation."""
+
     __slots__ = (
         "activities",
         "actor",
         "borrowed",
-        "closed_because",
+        "close_reason",
         "handlers",
         "host",
         "id",
@@ -82,16 +83,16 @@ class Cell:
         "stopping",
     )
 
-    def __init__(self, host: LocalNode, id: str) -> None:
-        self.host, self.id = host, id
+    def __init__(self, node: LocalNode, id: str) -> None:
+        self.host, self.id = node, id
         self.actor: BaseActor | None = None
         self.handlers: Handlers
         self.limit: float = 1
         self.incarnation = 0
         self.open = False
-        self.closed_because = ""
+        self.close_reason = ""
         self.borrowed = 0
-        """How many of the pool's tasks are working through the mailbox."""
+        """How many tasks of the pool are handling messages from this mailbox."""
         self.stopping: trio.Event | None = None
         # These three are None or empty while the actor is idle, which keeps it small.
         self.queue: deque[Delivery] | None = None
@@ -107,7 +108,7 @@ class Cell:
             self.host.task_pool.lend(self)
 
     def next(self) -> Delivery | None:
-        """The next message for a borrowed task. After None, that task is no longer this cell's."""
+        """Return the next message for a borrowed task, or None to return the task to the pool."""
         while self.open and self.queue:
             delivery = self.queue.popleft()
             if delivery.take():
@@ -136,13 +137,13 @@ class Cell:
         try:
             value = await method(self.actor, message)
         except BaseException as error:
-            if cancelled := _part(error, trio.Cancelled):
+            if cancelled := _matching_part(error, trio.Cancelled):
                 if self.open:
                     delivery.stopped()
                 else:
-                    delivery.refuse(LinkLost(self.closed_because))
+                    delivery.refuse(LinkLost(self.close_reason))
                 raise cancelled from None
-            if _part(error, KeyboardInterrupt):
+            if _matching_part(error, KeyboardInterrupt):
                 _pass_on_interrupt(delivery)
             elif delivery.is_ask:
                 delivery.fail(error)
@@ -153,7 +154,7 @@ class Cell:
                 delivery.reply(value)
         finally:
             del self.running[delivery]
-            delivery.chain = ()  # Tasks that the handler left behind keep nobody waiting.
+            delivery.chain = ()  # Tasks that outlive the handler do not block its askers.
 
     def _reject(self, delivery: Delivery, error: Exception) -> None:
         problem = error if isinstance(error, CodecError) else f"no handler for {delivery.type}"
@@ -164,7 +165,7 @@ class Cell:
             self.host.system.undeliverable(self.id, delivery.type, reason)
 
     def adopt(self, actor: BaseActor) -> None:
-        """Open the mailbox for `actor`, which has started."""
+        """Open the mailbox for `actor`, which has finished starting."""
         self.actor, self.open = actor, True
         self.handlers, self.limit = handlers_of(type(actor)), actor.concurrency
         while self.borrowed < min(self.limit, len(self.queue or ())):
@@ -172,13 +173,13 @@ class Cell:
             self.host.task_pool.lend(self)
 
     async def start(self, cls: type[BaseActor], arguments: bytes, incarnation: int) -> None:
-        self.incarnation, self.closed_because = incarnation, ""
+        self.incarnation, self.close_reason = incarnation, ""
         handlers_of(cls)
         actor = build(cls, arguments, self)
         if cls.on_start is not BaseActor.on_start or cls.lifespan is not BaseActor.lifespan:
             await self._prepare(actor)
-        if self.closed_because:
-            raise LinkLost(f"{self.id} ended while it was starting: {self.closed_because}")
+        if self.close_reason:
+            raise LinkLost(f"{self.id} ended while it was starting: {self.close_reason}")
         self.adopt(actor)
 
     async def _prepare(self, actor: BaseActor) -> None:
@@ -188,51 +189,55 @@ class Cell:
         try:
             with starting.scope:
                 if type(actor).lifespan is not BaseActor.lifespan:
-                    await self.begin(_hold_lifespan, actor)
+                    await self.start_activity(_hold_lifespan, actor)
                 await actor.on_start()
         finally:
             starting.chain = ()
             starting.ended.set()
             self.activities = tuple(a for a in self.activities if a is not starting)
 
-    async def begin(self, function: Callable[..., Awaitable[None]], *arguments: Any) -> None:
-        """Start a task that ends with this incarnation, and crashes it by raising."""
+    async def start_activity(
+        self, function: Callable[..., Awaitable[None]], *arguments: Any
+    ) -> None:
+        """Start a task that ends with this incarnation. If the task raises, the actor crashes."""
         activity = Activity()
 
         async def run(task_status: trio.TaskStatus[None]) -> None:
             try:
                 with activity.scope:
-                    await function(*arguments, started=lambda: began(task_status))
+                    await function(*arguments, started=lambda: register(task_status))
             except Exception as error:
                 if activity not in self.activities:
                     raise unwrap_group(error) from error.__cause__
-                if self.closed_because:
+                if self.close_reason:
                     log.exception("%s failed while it was stopping", self.id)
                 self.end(error)
             finally:
                 activity.ended.set()
 
-        def began(task_status: trio.TaskStatus[None]) -> None:
+        def register(task_status: trio.TaskStatus[None]) -> None:
             self.activities += (activity,)
             task_status.started()
 
         await self.host.nursery.start(run)
 
-    async def follow(self, topic: str) -> None:
+    async def subscribe(self, topic: str) -> None:
+        """Forward the messages of `topic` to this mailbox until the incarnation ends."""
+
         async def forward(started: Callable[[], None]) -> None:
             async with self.host.system.subscribe(topic) as messages:
                 started()
                 async for message in messages:
-                    while True:  # Behind a slow actor, it is the subscription that gives way.
+                    while True:  # If the actor is slow, the subscription drops messages.
                         with suppress(MailboxFull):
                             await self.host.system.bus.loopback.tell(self.id, message)
                             break
 
-        await self.begin(forward)
+        await self.start_activity(forward)
 
     def end(self, error: BaseException | None = None, last_message: str = "") -> None:
-        """The actor has ended by itself: take no more mail, and tell the supervisor."""
-        if self.closed_because:
+        """Close the mailbox after the actor has exited or crashed, and tell the supervisor."""
+        if self.close_reason:
             return
         report = Exited(id=self.id, incarnation=self.incarnation, last_message=last_message)
         if error is not None:
@@ -242,11 +247,11 @@ class Cell:
         self.host.system.notify(report)
 
     def _close(self, reason: str) -> None:
-        self.open, self.closed_because = False, self.closed_because or reason
+        self.open, self.close_reason = False, self.close_reason or reason
         for scope in list((self.running or {}).values()):
             scope.cancel()
         for activity in self.activities:
-            if activity.chain:  # It is `on_start`.
+            if activity.chain:  # Only `on_start` has a chain.
                 activity.scope.cancel()
 
     @property
@@ -261,12 +266,12 @@ class Cell:
         self._close(reason)
         self.stopping = trio.Event()
         try:
-            await self._wind_down()
+            await self._clean_up()
         finally:
             self.stopping.set()
             self.stopping = None
 
-    async def _wind_down(self) -> None:
+    async def _clean_up(self) -> None:
         actor, self.actor = self.actor, None
         while self.borrowed:
             await self.host.actor_idle.wait()
@@ -294,7 +299,7 @@ async def _hold_lifespan(actor: BaseActor, started: Callable[[], None]) -> None:
 
 
 def _pass_on_interrupt(delivery: Delivery) -> None:
-    """Ctrl-C is meant for the program's main task, which must hear of it before the asker does."""
+    """Redirect Ctrl-C to the program's main task, and only then fail the interrupted ask."""
     signal.raise_signal(signal.SIGINT)
     delivery.on_cancel = None
     trio.lowlevel.current_trio_token().run_sync_soon(
@@ -302,20 +307,23 @@ def _pass_on_interrupt(delivery: Delivery) -> None:
     )
 
 
-def _part(error: BaseException, kind: type[BaseException]) -> BaseException | None:
+def _matching_part(error: BaseException, kind: type[BaseException]) -> BaseException | None:
+    """Return the part of `error` that is of the type `kind`, or None."""
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(kind)
     return error if isinstance(error, kind) else None
 
 
 class TaskPool:
+    """Reusable trio tasks that run the handlers of all the actors of a node."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._context = copy_context()
         self._idle: dict[Task, None] = {}
 
     def lend(self, cell: Cell) -> None:
-        """Have a task handle the cell's messages until `Cell.next` gives it none."""
+        """Assign a task to handle the cell's messages until `Cell.next` returns None."""
         if self._idle:
             reschedule(self._idle.popitem()[0], Value(cell))
         else:
@@ -335,10 +343,10 @@ class TaskPool:
                 while not scope.cancel_called:
                     if (delivery := cell.next()) is not None:
                         await cell.handle(delivery, scope)
-                        if cell.queue and perf_counter() - began > _SLICE:
+                        if cell.queue and perf_counter() - began > _TIME_SLICE:
                             await trio.lowlevel.checkpoint()
                             began = perf_counter()
-                    elif len(idle) < _MAX_IDLE:
+                    elif len(idle) < _MAX_IDLE_TASKS:
                         idle[task] = None
                         cell = await wait_task_rescheduled(abort)
                         began = perf_counter()

@@ -1,4 +1,4 @@
-"""The address of an actor, which stays valid across its restarts and moves."""
+"""Actor references, which stay valid when the actor restarts or moves."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ if TYPE_CHECKING:
 Reply = TypeVar("Reply")
 Kind = TypeVar("Kind", covariant=True)
 
-_ATTEMPTS = 3
-"""How often the supervisor may name an address that then turns out not to work."""
+_MAX_RELOCATIONS = 3
+"""How many times one send asks the supervisor for a new address before it fails."""
 
 
 class ActorLost(CallboardError):
-    """The actor died with the ask in flight, or is gone for good. The text says why."""
+    """The actor died during the ask, or no longer exists. The message gives the cause.
+
+    `possibly_handled` is False if the message certainly did not reach a handler, so that it is safe
+    to send again.
+    """
 
     def __init__(self, reason: str, *, possibly_handled: bool = True) -> None:
         super().__init__(reason)
@@ -33,14 +37,18 @@ class ActorLost(CallboardError):
 
 
 class Deadlock(Refusal):
-    """An ask came back round to an actor that is waiting for it."""
+    """An ask would wait for an actor that is itself waiting for this ask.
+
+    The message shows the cycle. Use `tell` for one step of it, or raise the actor's `concurrency`.
+    """
 
 
-current_system: ContextVar[System] = ContextVar("arriving_at")
+current_system: ContextVar[System] = ContextVar("current_system")
 """The system that a Ref is bound to when it is decoded."""
 
 
 def current_chain() -> tuple[str, ...]:
+    """Return the ids of the one-at-a-time actors that are waiting for the current task."""
     return current.chain if (current := waiting.get()) else ()
 
 
@@ -52,15 +60,21 @@ class Ref(Generic[Kind]):
     def __init__(self, id: str, address: str, system: System) -> None:
         self.id = id
         self.address = address
-        """Where the actor was last known to be."""
+        """The last known address of the actor's node."""
         self._system = system
 
     async def ask(self, message: Message[Reply], *, until_stopped: bool = False) -> Reply:
-        """Send `message` and wait for the reply; while the actor restarts, wait for that first.
+        """Send `message` and return the reply. If the actor is restarting, wait for it first.
 
-        Raises `RemoteError` if the handler does, and `ActorLost` if the actor dies first.
-        Cancelling the caller cancels the handler; with `until_stopped`, the caller does not go on
-        until the handler has really ended.
+        Cancelling the caller cancels the handler. With `until_stopped`, a cancelled caller waits
+        until the handler has ended.
+
+        Raises:
+            RemoteError: The handler raised an exception.
+            ActorLost: The actor died before it replied, or no longer exists.
+            BadMessage: The actor has no handler for the message, or the message is invalid.
+            Deadlock: The actor is waiting for the caller.
+            MailboxFull: The mailbox is full, and the actor has taken nothing from it for 30 s.
         """
         chain = current_chain()
         if self.id in chain:
@@ -71,7 +85,7 @@ class Ref(Generic[Kind]):
             address = self.address
             try:
                 if (link := self._system.route(address)) is None:
-                    raise Undelivered("its node was retired")
+                    raise Undelivered("its node was drained")
                 reply: Reply = await link.ask(self.id, message, chain, until_stopped)
                 return reply
             except Undelivered as error:
@@ -85,14 +99,15 @@ class Ref(Generic[Kind]):
     async def tell(self, message: Message[Any]) -> None:
         """Send `message` without waiting for it to be handled.
 
-        Waits while the mailbox is full. A message that cannot be delivered is a dead letter.
+        This waits while the mailbox is full, and raises `MailboxFull` if the actor takes nothing
+        from it for 30 s. A message that cannot be delivered becomes a dead letter.
         """
         attempts = 0
         while True:
             address = self.address
             try:
                 if (link := self._system.route(address)) is None:
-                    raise Undelivered("its node was retired")
+                    raise Undelivered("its node was drained")
                 if not link.reached:
                     await link.dialled.wait()
                 return await link.tell(self.id, message)
@@ -104,23 +119,23 @@ class Ref(Generic[Kind]):
                     return self._system.undeliverable(self.id, message, str(lost))
 
     async def stop(self) -> None:
-        """Stop the actor and all below it, for good, and wait until they have stopped."""
+        """Stop the actor and its descendants permanently, and wait until they have stopped."""
         await self._system.supervisor.ask(StopActor(id=self.id))
 
     async def restart(self) -> None:
-        """Start the actor afresh, outside its restart budget. Returns once that is done."""
+        """Restart the actor and wait for that. It does not count towards the restart limit."""
         await self._system.supervisor.ask(RestartActor(id=self.id))
 
     async def _relocate(self, stale: str, failure: str, attempts: int) -> None:
         system = self._system
-        if attempts > _ATTEMPTS or self.id == SUPERVISOR:
+        if attempts > _MAX_RELOCATIONS or self.id == SUPERVISOR:
             raise ActorLost(f"{self.id} cannot be reached: {failure}", possibly_handled=False)
         try:
             self.address = await system.supervisor.ask(Locate(id=self.id, stale=stale))
         except Gone as gone:
             system.forget(self.id)
             raise ActorLost(str(gone), possibly_handled=False) from None
-        system.retired.discard(self.address)
+        system.unavailable.discard(self.address)
 
     async def _exit_reason(self, link: Link) -> str:
         if link.lost and self.id != SUPERVISOR:

@@ -1,4 +1,4 @@
-"""One process's view of all the actors: what `open_system` gives."""
+"""The `System` class: one process's interface to all actors, nodes and topics."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .messages import (
     Lookup,
     Node,
     NodeOf,
-    NodesLost,
+    NodesRemoved,
     Spawn,
     StopNode,
     SystemStatus,
@@ -46,48 +46,56 @@ State = TypeVar("State")
 
 
 class SpawnOptions(TypedDict, total=False):
+    """The keyword options of `spawn`."""
+
     node: Node | None
-    """Where the actor lives. By default, with whoever spawns it."""
+    """The node that runs the actor. The default is the node that calls `spawn`."""
     placement: str
-    """Instead of `node`: a label, `node:NAME`, `caller`, or "" for any worker node. The actor
-    goes to the least loaded node that fits, waits until there is one, and moves if it leaves."""
+    """An alternative to `node`: a label, `node:NAME`, `caller`, or "" for any worker node.
+
+    The actor runs on the least loaded matching node, waits until there is one, and moves if that
+    node's machine leaves.
+    """
     name: str
-    """Makes it known to `lookup`. Raises `NameTaken` if a live actor has it."""
+    """The name for `lookup`. `spawn` raises `NameTaken` if a live actor already has it."""
     restart: Restart
-    """`transient` by default."""
+    """When the actor restarts. The default is `transient`: only after a crash."""
     supervision: Supervision | None
-    """The rules that it is restarted by, in place of its parent's."""
+    """The restart rules for this actor, which replace those of its parent."""
 
 
 class System:
+    """One process's connection to an actor system. `open_system` and `connect` create it."""
+
     bus: Bus
-    host: LocalNode
+    local_node: LocalNode
     supervisor: Ref[Any]
     address = ""
     control_address = ""
-    """In the supervisor's process, the address that `connect` takes."""
+    """The address that `connect` takes. It is set only in the supervisor's process."""
     processes: NodeManager
-    """In the supervisor's process."""
+    """The manager of node processes. It exists only in the supervisor's process."""
     create: Callable[[Spawn], Awaitable[list[str]]]
-    """Has the supervisor start an actor. In its own process this is a call, which saves an ask."""
+    """Asks the supervisor to start an actor. In the supervisor's process it is a direct call."""
     ignores_sigterm: ClassVar[bool] = False
-    """Whether its nodes leave SIGTERM, which a scheduler sends to a whole job, to their keeper."""
+    """Whether nodes ignore SIGTERM, which schedulers send to a whole job, for the node agent."""
 
     def __init__(self, local: Node, nodes: list[Node]) -> None:
         self.local = local
         """This process's node."""
         self.nodes = nodes
-        """The worker nodes. Those of other machines come and go."""
+        """The worker nodes. The list changes as machines join and leave."""
         self.pool = NodePool(nodes)
-        """In the supervisor's process, where work is placed."""
+        """The placement of work. It is used only in the supervisor's process."""
         self.topics = Topics(self)
-        self.retired: set[str] = set()
+        self.unavailable: set[str] = set()
+        """The addresses of draining and removed nodes, which must get no new messages."""
         self.supervisor_lost = trio.Event()
         self._services: dict[str, Ref[Any]] = {}
         self._attached: dict[object, Any] = {}
 
     def attached(self, cls: Callable[[System], State]) -> State:
-        """This node's one instance of `cls`, which is made as `cls(system)` on first use.
+        """Return this node's single instance of `cls`, created as `cls(system)` on first use.
 
         Higher layers keep their per-node state here, so that it ends with the system.
         """
@@ -104,18 +112,18 @@ class System:
         credential: KeyPair | None = None,
         folder: str = "",
     ) -> AsyncIterator[Self]:
-        """Join the bus. With no `supervisor`, this process is where the supervisor lives."""
+        """Connect to the bus. If `supervisor` is empty, the supervisor runs in this process."""
         current_system.set(self)
         async with open_bus(self, keys, credential) as self.bus, background() as nursery:
-            self.host = LocalNode(self, nursery)
+            self.local_node = LocalNode(self, nursery)
             self.address = self.bus.listen(listen, folder) if listen else ""
             self.supervisor = Ref(SUPERVISOR, supervisor or self.address, self)
             self.create = self.supervisor.ask
             try:
                 yield self
-            finally:  # The bus outlives the nursery, and must bring it no more work.
-                self.host.cells.clear()
-                self.topics.followers.clear()
+            finally:  # The bus outlives the nursery, and must not start more tasks in it.
+                self.local_node.cells.clear()
+                self.topics.subscribers.clear()
 
     async def spawn(
         self,
@@ -126,7 +134,8 @@ class System:
     ) -> Ref[AnyActor]:
         """Start `cls(*arguments)`, and return once it has started. `cls` may be `module:Class`.
 
-        The arguments are carried like a message's fields. If the start raises, so does this.
+        The arguments are encoded like the fields of a message. Raises `RemoteError` if the actor
+        raises while it starts.
         """
         return await self._spawn(cls, arguments, options, parent=parent.id if parent else "")
 
@@ -138,9 +147,10 @@ class System:
         node: Node | None = None,
         supervision: Supervision | None = None,
     ) -> Ref[AnyActor]:
-        """The one actor called `name`, started now if there is none. It belongs to no parent.
+        """Return the shared actor called `name`, starting it if needed. It has no parent.
 
-        Raises `ActorLost`, with the cause, for a while after it failed to start or was parked.
+        Raises `ActorLost`, with the cause, during the cooldown after the actor has failed to start
+        or has exceeded its restart limit.
         """
         if (ref := self._services.get(name)) is None:
             options = SpawnOptions(name=name, node=node, supervision=supervision)
@@ -162,7 +172,7 @@ class System:
         return await self._find(self.create(Spawn(cls=name, arguments=packed, **given, **how)))
 
     async def lookup(self, name: str) -> Ref[Any]:
-        """The actor called `name`. Raises `ActorLost` if there is none."""
+        """Return the actor called `name`. Raises `ActorLost` if there is none."""
         return await self._find(self.supervisor.ask(Lookup(name=name)))
 
     async def _find(self, location: Awaitable[list[str]]) -> Ref[Any]:
@@ -173,27 +183,27 @@ class System:
         return Ref(id, address, self)
 
     async def node_of(self, ref: Ref[Any]) -> str:
-        """The name of the node that an actor lives on; empty if the actor is gone."""
+        """Return the name of the actor's node, or "" if the actor no longer exists."""
         name: str = await self.supervisor.ask(NodeOf(id=ref.id))
         return name
 
     async def stop_node(self, node: Node) -> None:
-        """Stop the actors of a node, for good, and end its process."""
+        """Stop the actors of a node permanently, and end its process."""
         await self.supervisor.ask(StopNode(name=node.name))
 
-    def retire(self, address: str, reason: str) -> None:
-        """Have the node at `address` replaced, and killed once its calls have had time to finish.
+    def drain(self, address: str, reason: str) -> None:
+        """Replace the node at `address`, and kill it once its calls have had time to finish.
 
-        Returns at once. Does nothing to the supervisor's own node, or to one that has gone.
+        This returns at once. It has no effect on the supervisor's node or on a dead node.
         """
         self.notify(DrainNode(address=address, reason=reason))
 
     async def ps(self) -> SystemStatus:
-        roster: SystemStatus = await self.supervisor.ask(ListActors())
-        return roster
+        status: SystemStatus = await self.supervisor.ask(ListActors())
+        return status
 
     async def publish(self, topic: str, message: Message[Any]) -> None:
-        """Send `message` to every present subscriber of `topic`, without waiting for any."""
+        """Send `message` to every current subscriber of `topic`, without waiting for any."""
         await trio.lowlevel.checkpoint_if_cancelled()
         self.topics.publish(topic, message)
         await trio.lowlevel.cancel_shielded_checkpoint()
@@ -201,23 +211,25 @@ class System:
     def subscribe(self, topic: str) -> Subscription:
         return Subscription(self.topics, topic)
 
-    # For the rest of the core.
+    # Methods for the rest of the core.
 
     def route(self, address: str) -> Link | None:
+        """Return the link to a node, or None if that node is unavailable."""
         if self.bus.closed:
             raise ActorLost("the runtime has closed", possibly_handled=False)
-        return None if address in self.retired else self.bus.link(address)
+        return None if address in self.unavailable else self.bus.link(address)
 
-    def give_up(self, lost: NodesLost) -> None:
-        self.retired.update(lost.addresses)
-        for address in lost.addresses:
-            self.bus.hang_up(address, lost.reason)
+    def disconnect_nodes(self, removed: NodesRemoved) -> None:
+        self.unavailable.update(removed.addresses)
+        for address in removed.addresses:
+            self.bus.hang_up(address, removed.reason)
 
     def forget(self, id: str) -> None:
+        """Remove an actor from this node's cache of services."""
         self._services = {name: ref for name, ref in self._services.items() if ref.id != id}
 
     def notify(self, message: Message[None]) -> None:
-        """Tell the supervisor, from code that cannot wait."""
+        """Send `message` to the supervisor without waiting for room in its mailbox."""
         if not self.bus.closed:
             self.bus.link(self.supervisor.address).tell_control(SUPERVISOR, message)
 
@@ -225,23 +237,22 @@ class System:
         name = message if isinstance(message, str) else wire_name(type(message))
         self.dead_letter(DeadLetter(mailbox=mailbox, message_type=name, reason=reason))
 
-    # For the bus.
+    # Callbacks from the bus.
 
     def deliver(self, delivery: Delivery) -> None:
-        self.host.deliver(delivery)
+        self.local_node.deliver(delivery)
 
     def dead_letter(self, letter: DeadLetter) -> None:
-        if letter.mailbox in (NODE_CONTROLLER, SUPERVISOR) or letter.message_type == wire_name(
-            DeadLetter
-        ):
+        is_control = letter.mailbox in (NODE_CONTROLLER, SUPERVISOR)
+        if is_control or letter.message_type == wire_name(DeadLetter):
             return
-        if DEAD_LETTERS in self.topics.followers:
+        if DEAD_LETTERS in self.topics.subscribers:
             self.topics.publish(DEAD_LETTERS, letter)
         else:
             log.warning("dead letter %s: %s", letter.message_type, letter.reason)
 
     def overdue(self, address: str, mailbox: str) -> None:
-        self.retire(address or self.address, f"{mailbox} did not stop when it was cancelled")
+        self.drain(address or self.address, f"{mailbox} did not stop when it was cancelled")
 
     def lost(self, address: str) -> None:
         if address == self.supervisor.address:

@@ -1,7 +1,8 @@
 """Publish and subscribe. A publisher never waits: a subscriber that falls behind gets a `Gap`.
 
-Every node knows which nodes follow each topic, so a message goes straight to them, once for each,
-and costs nothing if there are none. Subscribing returns only after the other nodes have been told.
+Every node knows which nodes subscribe to each topic. A message is sent directly to each of them
+once, and costs nothing if there are none. Subscribing returns only after the other nodes have been
+informed.
 """
 
 from __future__ import annotations
@@ -27,17 +28,26 @@ if TYPE_CHECKING:
     from .system import System
 
 BACKLOG = 16 * 2**20
-"""The bytes that may wait for one subscriber."""
+"""The number of bytes that may be queued for one subscriber."""
 
 
 class Gap(Message[None]):
-    """Stands where messages were dropped because the subscriber was too slow."""
+    """A placeholder for messages that were dropped because the subscriber was too slow."""
 
     missed: int
+    """The number of dropped messages."""
 
 
 class Subscription:
-    """Iterate over it inside `async with`; or `await` it, and `close` it when done."""
+    """An async iterator over the messages that are published on one topic.
+
+    Use it in `async with`, or `await` it and call `close` when you are done. It yields a `Gap` in
+    place of messages that were dropped because it was read too slowly.
+
+        async with runtime.subscribe("prices") as messages:
+            async for message in messages:
+                print(message)
+    """
 
     def __init__(self, topics: Topics, topic: str) -> None:
         self.topic, self._topics = topic, topics
@@ -57,6 +67,7 @@ class Subscription:
         return self.__aenter__().__await__()
 
     def close(self) -> None:
+        """Unsubscribe. Iteration ends after the messages that are already queued."""
         self._closed = True
         self._topics.remove(self)
         self._arrival.notify()
@@ -77,7 +88,8 @@ class Subscription:
         current_system.set(self._topics.system)
         return decode(find(item.type), item.body)
 
-    def offer(self, item: Published) -> None:
+    def enqueue(self, item: Published) -> None:
+        """Queue a published message, or count it in a `Gap` if the queue is full."""
         if self._bytes < BACKLOG:
             self._bytes += len(item.body) + OVERHEAD
             self._backlog.append(item)
@@ -89,21 +101,23 @@ class Subscription:
 
 
 class Topics:
+    """This node's subscriptions, and the addresses of the nodes that subscribe to each topic."""
+
     def __init__(self, system: System) -> None:
         self.system = system
-        self.followers: dict[str, list[str]] = {}
+        self.subscribers: dict[str, list[str]] = {}
         self._local: dict[str, dict[Subscription, None]] = {}
         self._missed: dict[tuple[str, str], int] = {}
-        self._joining = trio.Lock()
+        self._subscribing = trio.Lock()
 
-    def route(self, topic: str, addresses: list[str]) -> None:
+    def set_subscribers(self, topic: str, addresses: list[str]) -> None:
         if addresses:
-            self.followers[topic] = addresses
+            self.subscribers[topic] = addresses
         else:
-            self.followers.pop(topic, None)
+            self.subscribers.pop(topic, None)
 
     def publish(self, topic: str, message: Message[Any]) -> None:
-        if not (addresses := self.followers.get(topic)):
+        if not (addresses := self.subscribers.get(topic)):
             return
         published = _published(topic, message)
         for address in addresses:
@@ -112,7 +126,7 @@ class Topics:
                 self._missed[address, topic] += 1
             elif not link.tell_nowait(NODE_CONTROLLER, published):
                 self._missed[address, topic] = 1
-                self.system.host.nursery.start_soon(self._report_gap, link, address, topic)
+                self.system.local_node.nursery.start_soon(self._report_gap, link, address, topic)
 
     async def _report_gap(self, link: Link, address: str, topic: str) -> None:
         while (missed := self._missed[address, topic]) and not link.lost:
@@ -123,18 +137,18 @@ class Topics:
 
     def deliver(self, published: Published) -> None:
         for subscription in self._local.get(published.topic, ()):
-            subscription.offer(published)
+            subscription.enqueue(published)
 
     async def add(self, subscription: Subscription) -> None:
         topic = subscription.topic
         if not self.system.address:
-            raise CallboardError(f"a visitor cannot subscribe to {topic}: it can only ask and tell")
-        async with self._joining:
+            raise CallboardError(f"a client cannot subscribe to {topic}: it can only ask and tell")
+        async with self._subscribing:
             subscribers = self._local.setdefault(topic, {})
             subscribers[subscription] = None
             try:
                 if len(subscribers) == 1:
-                    await self.system.supervisor.ask(self._follow(topic, True))
+                    await self.system.supervisor.ask(self._subscription_change(topic, True))
             except BaseException:
                 self.remove(subscription)
                 raise
@@ -145,10 +159,10 @@ class Topics:
             del self._local[topic][subscription]
             if not self._local[topic]:
                 del self._local[topic]
-                self.system.notify(self._follow(topic, False))
+                self.system.notify(self._subscription_change(topic, False))
 
-    def _follow(self, topic: str, following: bool) -> SetSubscribed:
-        return SetSubscribed(topic=topic, address=self.system.address, following=following)
+    def _subscription_change(self, topic: str, subscribed: bool) -> SetSubscribed:
+        return SetSubscribed(topic=topic, address=self.system.address, subscribed=subscribed)
 
 
 def _published(topic: str, message: Message[Any]) -> Published:

@@ -91,7 +91,7 @@ class RateLimiterClient:
 
     async def start(self) -> None:
         """Hear of other nodes' cool-downs, from now until `close`."""
-        await self._system.host.nursery.start(self._listen)
+        await self._system.local_node.nursery.start(self._listen)
 
     def close(self) -> None:
         self._listening.cancel()

@@ -194,7 +194,7 @@ class BlockingClient:
                 reply.set_exception(error)
 
         def start(message: Message[Any], reply: Future[Any]) -> None:
-            system.host.nursery.start_soon(carry, message, reply)
+            system.local_node.nursery.start_soon(carry, message, reply)
 
         try:
             async with system.online(supervisor=address, credential=self._node.bus.credential):

@@ -53,12 +53,12 @@ def accept_machines(system: System) -> "Membership":
     """Let invited machines join `system`, which has a network, until it closes."""
     depot = FileServer()
     registrar = Membership(system, depot)
-    system.host.install(DEPOT, depot)
-    system.host.install(REGISTRAR, registrar)
+    system.local_node.install(DEPOT, depot)
+    system.local_node.install(REGISTRAR, registrar)
     system.pool.may_grow = True
     registrar.read_invites()
-    system.host.nursery.start_soon(depot.keep)
-    system.host.nursery.start_soon(registrar.follow_invites)
+    system.local_node.nursery.start_soon(depot.keep)
+    system.local_node.nursery.start_soon(registrar.follow_invites)
     return registrar
 
 
@@ -91,7 +91,7 @@ class Member:
             self.exit_reason = f"the machine {self.name} {why}"
             if self._system.processes.machines.get(self.name) is self:
                 log.info(self.exit_reason)
-                self._system.processes.lose(self.name, self.exit_reason)
+                self._system.processes.remove_machine(self.name, self.exit_reason)
             self._system.bus.hang_up(self.offer.address, self.exit_reason)
             self.ended.set()
 
@@ -156,11 +156,11 @@ class Membership(SystemActor):
         try:
             await _probe(member)
             if not member.exit_reason:
-                self._system.processes.enlist(name, member, nodes)
+                self._system.processes.add_machine(name, member, nodes)
                 with suppress(CallboardError):
                     for node in nodes:
                         await self._system.processes.running(node)
-                    await self._system.processes.announce()
+                    await self._system.processes.broadcast_members()
                 await _welcome(member, nodes)
                 if (guest := self._guests.get(member.credential)) and not member.exit_reason:
                     guest.joined.set()
@@ -189,7 +189,7 @@ class Membership(SystemActor):
         if (member := self._members.get(message.name)) is None or member.exit_reason:
             return
         system = self._system
-        system.processes.withdraw(member.name)
+        system.processes.drain_machine(member.name)
 
         def nodes() -> list[Node]:
             return [p.node for p in system.processes.current() if p.machine is member]
@@ -205,7 +205,7 @@ class Membership(SystemActor):
         if guest := member and self._guests.pop(member.credential, None):
             guest.revoked = True
         if self.read_invites():
-            await self._system.processes.announce()
+            await self._system.processes.broadcast_members()
         credentials = {name: member.credential for name, member in self._members.items()}
         return MembershipStatus(
             address=self._system.address, credentials=credentials, shut_out=bool(guest)

@@ -100,7 +100,7 @@ class ModelProxyClient(SystemActor):
     def __init__(self, system: System) -> None:
         self._streams: dict[int, Callable[[str | None], None]] = {}
         self._numbers = count(1)
-        system.host.install(_RELAY, self)
+        system.local_node.install(_RELAY, self)
 
     def model(self, name: str) -> Model:
         return _Relayed(self, name)

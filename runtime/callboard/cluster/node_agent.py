@@ -173,7 +173,9 @@ class JoinSession:
             )
             forks = ForkServerClient(_NODE_SYSTEM, terms.stdout, Network(host, invite.credential))
             with closing(forks), closing(FileCache(partial(_ask_depot, link))) as mirror:
-                system.host.install(KEEPER, NodeAgent(forks, mirror, partial(self._welcome, link)))
+                system.local_node.install(
+                    KEEPER, NodeAgent(forks, mirror, partial(self._welcome, link))
+                )
                 try:
                     async with background(forks.run):  # It must end before its pipe is closed.
                         reason: str = await link.ask(REGISTRAR, offer)

@@ -30,7 +30,7 @@ async def place(pool: NodePool, entry: LiveTask, placement: str) -> Node:
     """
     if placement == CALLER:
         near, placement = entry.parent and entry.parent.node, ""
-        if near and not pool.has_lost(near):
+        if near and not pool.has_left(near):
             return near
     on_supervisor_machine = not (placement or entry.parent)
     try:

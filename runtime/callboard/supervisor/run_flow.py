@@ -76,7 +76,7 @@ class FlowDispatcher:
 
     async def _take_node(self, entry: LiveTask) -> Node:
         pool = self._system.pool
-        if entry.node and pool.has_lost(entry.node):
+        if entry.node and pool.has_left(entry.node):
             self._leave_node(entry)
         if entry.node is None:
             return self._occupy(entry, await place_flow(pool, entry))
@@ -129,7 +129,7 @@ class FlowDispatcher:
             except JournalError as error:
                 self._suspend(tree, failure("journal", str(error)))
             except ActorLost as lost:
-                blameless = entry.progressed or self._system.pool.has_lost(node)
+                blameless = entry.progressed or self._system.pool.has_left(node)
                 fruitless = 0.0 if blameless else fruitless + _blame(entry, lost)
                 if fruitless >= FLOW_ATTEMPTS:
                     raise
@@ -139,7 +139,7 @@ class FlowDispatcher:
                     self._dismiss_runner(entry)
             finally:
                 self._give_up(entry)
-            if self._system.pool.has_lost(node):
+            if self._system.pool.has_left(node):
                 self._leave_node(entry)
             again = True
 
@@ -190,7 +190,7 @@ class FlowDispatcher:
         pool = self._system.pool
         while True:
             await pool.wait_for_change()
-            for entry in [each for each in self._placed if each.node and pool.has_lost(each.node)]:
+            for entry in [each for each in self._placed if each.node and pool.has_left(each.node)]:
                 if entry.attempt:
                     self._nursery.start_soon(halt, entry, entry.attempt)
                 else:
@@ -202,7 +202,7 @@ class FlowDispatcher:
             await trio.sleep(1)
             for address in {entry.runner.address for entry in self._running if entry.runner}:
                 if self._system.bus.silence(address) > SILENCE:
-                    self._system.retire(address, f"it was unresponsive for {SILENCE:g} s")
+                    self._system.drain(address, f"it was unresponsive for {SILENCE:g} s")
 
 
 def _blame(entry: LiveTask, lost: ActorLost) -> float:

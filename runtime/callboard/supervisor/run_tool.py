@@ -54,7 +54,7 @@ class ToolDispatcher:
                     raise
                 outcome = failure("unavailable", f"{target} is not available: {error}")
             unfinished = outcome.reason in ("unavailable", "interrupted")
-            if not (unfinished and node and pool.has_lost(node)):
+            if not (unfinished and node and pool.has_left(node)):
                 return outcome
 
     async def _run_on(

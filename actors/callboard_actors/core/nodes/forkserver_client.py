@@ -1,4 +1,4 @@
-"""The end of the pipe to the fork server that a supervisor, or a joined machine, holds."""
+"""The client of the fork server, used by the supervisor and by each joined machine."""
 
 import os
 import shutil
@@ -20,36 +20,41 @@ from callboard_bus.keys import KeyPair
 from ..imports import main_script
 from ..messages import Gone
 from .main import NodeConfig
-from .reaper import mark, reap
+from .reaper import node_tag, reap
 
 _BOOT = "import gc; gc.disable(); from callboard_actors.core.nodes.forkserver import main; main()"
 
 
 class Network(NamedTuple):
-    """How the nodes of one machine take part in a system that spans several."""
+    """The network settings for the nodes of one machine in a system that spans several."""
 
     host: str
-    """The interface that they listen on."""
+    """The interface that the nodes listen on."""
     credential: KeyPair
     port: int = 0
-    """The supervisor's. Other nodes let the system choose."""
+    """The supervisor's port. The operating system chooses the ports of other nodes."""
     shortcuts: bool = True
-    """Whether they reach each other without tcp."""
+    """Whether the nodes of this machine reach each other over ipc instead of tcp."""
 
 
 class Machine(Protocol):
-    """Where nodes run. Only `complete` raises: a node that cannot be started has died."""
+    """A place where node processes run.
+
+    Only `complete` raises. The other methods report a node that cannot start as one that has died.
+    """
 
     @property
     def host(self) -> str: ...
-    def complete(self, orders: NodeConfig) -> NodeConfig: ...
-    async def fork(self, orders: NodeConfig) -> int: ...
+    def complete(self, config: NodeConfig) -> NodeConfig: ...
+    async def fork(self, config: NodeConfig) -> int: ...
     async def kill(self, serial: int) -> None: ...
     async def wait(self, serial: int) -> int: ...
 
 
 @dataclass
 class _Fork:
+    """The state of one forked node, as the fork server has reported it."""
+
     pid: int = 0
     code: int = -signal.SIGKILL
     forked: trio.Event = field(default_factory=trio.Event)
@@ -57,7 +62,10 @@ class _Fork:
 
 
 class ForkServerClient:
-    """If the fork server itself is killed, its nodes are too, and the next fork starts another."""
+    """The local `Machine`, which starts nodes through a fork server.
+
+    If the fork server is killed, its nodes are killed too, and the next fork starts a new server.
+    """
 
     def __init__(self, system: str, stdout: int | None, network: Network | None = None) -> None:
         self.folder = str(make_socket_folder())
@@ -70,7 +78,7 @@ class ForkServerClient:
         self._booted = trio.Event()
 
     def boot(self) -> None:
-        """Start the server, which then imports what it needs beside whatever this process does."""
+        """Start the fork server without waiting for it, so that its imports run in parallel."""
         if self._server is not None:
             return
         ours, theirs = socket.socketpair()
@@ -87,33 +95,33 @@ class ForkServerClient:
         self._pipe = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
         self._booted.set()
 
-    def complete(self, orders: NodeConfig) -> NodeConfig:
-        """Add the state of this process at this moment. Raises `Gone` if a node cannot start."""
-        node, network = orders.node, self._network
+    def complete(self, config: NodeConfig) -> NodeConfig:
+        """Add this process's current settings. Raises `Gone` if the node cannot start."""
+        node, network = config.node, self._network
         try:
             cwd, path = os.path.abspath(node.cwd), [os.path.abspath(entry) for entry in sys.path]
         except FileNotFoundError:
             raise Gone(f"the node {node.name} cannot start in a deleted folder") from None
         if not os.path.isdir(cwd):
             raise Gone(f"the node {node.name} cannot work in {cwd}: there is no such folder")
-        local = f"ipc://{self.folder}/{orders.serial}"
-        surroundings = {
+        local = f"ipc://{self.folder}/{config.serial}"
+        local_settings = {
             "system": self._system,
             "listen": f"tcp://{network.host}:0" if network else local,
             "folder": self.folder if network and network.shortcuts else "",
             "credential": network and network.credential,
             "cwd": cwd,
             "environment": dict(os.environ),
-            "path": path + orders.path,
+            "path": path + config.path,
             "argv": sys.argv,
-            "script": orders.script or main_script(),
+            "script": config.script or main_script(),
         }
-        return orders.model_copy(update=surroundings)
+        return config.model_copy(update=local_settings)
 
-    async def fork(self, orders: NodeConfig) -> int:
+    async def fork(self, config: NodeConfig) -> int:
         self.boot()
-        fork = self._forks[orders.serial] = _Fork()
-        await self._send(orders.serial, encode(orders))
+        fork = self._forks[config.serial] = _Fork()
+        await self._send(config.serial, encode(config))
         await fork.forked.wait()
         return fork.pid
 
@@ -121,15 +129,15 @@ class ForkServerClient:
         await self._send(serial, None)
 
     async def wait(self, serial: int) -> int:
-        """The node's exit code, once it and all that it started are dead."""
+        """Return the node's exit code once it and all the processes that it started are dead."""
         await self._forks[serial].dead.wait()
         return self._forks.pop(serial).code
 
-    async def _send(self, serial: int, orders: bytes | None) -> None:
-        pipe = self._pipe  # The next server must not get what was meant for this one.
+    async def _send(self, serial: int, config: bytes | None) -> None:
+        pipe = self._pipe  # A replacement server must not receive a request for this one.
         async with self._sending:
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-                await pipe.send_all(msgpack.packb([serial, orders]))
+                await pipe.send_all(msgpack.packb([serial, config]))
 
     async def run(self) -> None:
         while True:
@@ -154,16 +162,16 @@ class ForkServerClient:
         with suppress(OSError):  # Closing is not enough if this process has forked.
             self._pipe.socket.shutdown(socket.SHUT_RDWR)
         self._pipe.socket.close()
-        if not self._forks:  # Otherwise it may have forked a node that it has yet to report.
+        if not self._forks:  # Otherwise it may have forked a node and not reported it yet.
             server.kill()  # It may still be importing, and has nothing to clean up.
         if server.wait() != 0:
             living = {s: f.pid for s, f in self._forks.items() if f.pid and not f.dead.is_set()}
-            reap({pid: mark(self.folder, serial) for serial, pid in living.items()})
+            reap({pid: node_tag(self.folder, serial) for serial, pid in living.items()})
         for fork in self._forks.values():
             fork.forked.set()
             fork.dead.set()
 
     def close(self) -> None:
-        """Return once every node, and all that they started, has been killed."""
+        """Kill every node and all the processes that they started, and wait for that."""
         self._end_server()
         shutil.rmtree(self.folder, ignore_errors=True)

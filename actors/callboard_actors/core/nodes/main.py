@@ -1,4 +1,4 @@
-"""The life of a worker node, from the moment it is forked."""
+"""The entry point of a worker node, which runs right after the fork."""
 
 import faulthandler
 import os
@@ -14,11 +14,14 @@ from .. import imports
 from ..gc_settings import raised_gc_thresholds
 from ..messages import Node, NodeReady
 from ..system import System
-from .reaper import MARK, reap
+from .reaper import NODE_VARIABLE, reap
 
 
 class NodeConfig(Data):
-    """Who a new node is, as the supervisor says, and its surroundings, as its machine adds."""
+    """The settings of a new node.
+
+    The supervisor sets the required fields, and the node's machine fills in the others.
+    """
 
     serial: int
     node: Node
@@ -36,27 +39,27 @@ class NodeConfig(Data):
     script: imports.MainScript | None = None
 
 
-def run_node(orders: NodeConfig, mark: str) -> None:
-    """Serve until the supervisor has gone."""
+def run_node(config: NodeConfig, tag: str) -> None:
+    """Run this process as a node until the connection to the supervisor is lost."""
     os.environ.clear()
-    os.environ.update(orders.environment, **{MARK: mark})
-    os.chdir(orders.cwd)
-    sys.path[:], sys.argv[:] = orders.path, orders.argv
-    imports.script = orders.script
+    os.environ.update(config.environment, **{NODE_VARIABLE: tag})
+    os.chdir(config.cwd)
+    sys.path[:], sys.argv[:] = config.path, config.argv
+    imports.script = config.script
     faulthandler.enable()
     with raised_gc_thresholds():
-        trio.run(_serve, orders, mark)
+        trio.run(_serve, config, tag)
 
 
-async def _serve(orders: NodeConfig, mark: str) -> None:
-    system: System = imports.find(orders.system)(orders.node, orders.nodes)
-    keys = orders.credential and KeyPair.generate()
+async def _serve(config: NodeConfig, tag: str) -> None:
+    system: System = imports.find(config.system)(config.node, config.nodes)
+    keys = config.credential and KeyPair.generate()
     async with system.online(
-        orders.listen, orders.supervisor, keys, orders.credential, orders.folder
+        config.listen, config.supervisor, keys, config.credential, config.folder
     ):
-        system.bus.admit(orders.admitted)
+        system.bus.admit(config.admitted)
         with suppress(CallboardError):
-            await system.supervisor.ask(NodeReady(serial=orders.serial, address=system.address))
+            await system.supervisor.ask(NodeReady(serial=config.serial, address=system.address))
             await system.supervisor_lost.wait()
-        reap({os.getpid(): mark})  # Should the fork server have been killed too, nobody else will.
+        reap({os.getpid(): tag})  # The fork server cannot do this if it was killed too.
         os._exit(1)

@@ -1,4 +1,4 @@
-"""The processes behind the nodes, as the supervisor sees them: started, retired, dead."""
+"""The supervisor's management of node processes: starting, draining and killing them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from ..messages import (
     Node,
     NodeDraining,
     NodeInfo,
-    NodesLost,
+    NodesRemoved,
     Shutdown,
     Subscribers,
 )
@@ -39,13 +39,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("callboard")
 
-_BRIEFLY = 1.0
-"""The wait for something that takes milliseconds unless a node is stuck."""
+_SHORT_TIMEOUT = 1.0
+"""The timeout, in seconds, for operations that take milliseconds unless a node is stuck."""
 
 
 @dataclass(eq=False)
 class NodeProcess:
-    """One life of a node."""
+    """One process of a node. A node that is replaced gets a new `NodeProcess`."""
 
     system: System
     machine: Machine
@@ -54,10 +54,10 @@ class NodeProcess:
     pid: int = 0
     address: str = ""
     exit_reason: str = ""
-    """Why it takes no more actors, once it has died or been retired."""
+    """Why the process takes no more actors. It is set when the process dies or starts to drain."""
     actors: dict[Child, None] = field(default_factory=dict)
     settled: trio.Event = field(default_factory=trio.Event)
-    """Set once it has joined, or has died trying."""
+    """Set once the process has reported that it is ready, or has died before that."""
     dead: trio.Event = field(default_factory=trio.Event)
 
     async def ask(self, message: Message[Any], *, until_stopped: bool = False) -> Any:
@@ -73,11 +73,14 @@ class NodeProcess:
 
 
 class NodeManager:
+    """Tracks the machines and node processes of a system, and broadcasts changes to them."""
+
     def __init__(self, system: System, forks: Machine) -> None:
-        self.on_loss: Callable[[NodeProcess, bool], None]
-        self.on_leaving: Callable[[], None]
+        self.on_exit: Callable[[NodeProcess, bool], None]
+        """Called when a process goes out of service, with True if that was planned."""
+        self.on_machine_leaving: Callable[[], None]
         self.machines = {"": forks}
-        self.followers: dict[str, list[str]] = {}
+        self.subscribers: dict[str, list[str]] = {}
         self._system = system
         self._local = NodeProcess(system, forks, system.local, 0, os.getpid(), system.address)
         self._local.settled.set()
@@ -89,13 +92,13 @@ class NodeManager:
         self._closing = False
 
     def declare(self, node: Node) -> Node:
-        """The node of that name, as it was first described."""
+        """Register a node, and return the first description that was given for its name."""
         if node.machine not in self.machines:
             return node
         return self._declared.setdefault(node.name, node)
 
     def is_alive(self, address: str) -> bool:
-        """Whether the node at `address` may still act: it is retired at worst."""
+        """Return whether the node at `address` can still act. A draining node can."""
         process = self._by_address.get(address)
         return process is not None and process.serial in self._living
 
@@ -103,7 +106,7 @@ class NodeManager:
         return [process for process in self._current.values() if process.address]
 
     async def running(self, node: Node) -> NodeProcess:
-        """The node's process, started if it has none. Raises `Gone` if it dies while starting."""
+        """Return the node's process, starting one if needed. Raises `Gone` if that fails."""
         process = self._current.get(node.name) or self.launch(node)
         if not process.address:
             await process.settled.wait()
@@ -117,159 +120,176 @@ class NodeManager:
         if (machine := self.machines.get(node.machine)) is None:
             raise Gone(f"the machine {node.machine} has left")
         system, serial, members = self._system, next(self._serials), self._members()
-        orders = machine.complete(
+        config = machine.complete(
             NodeConfig(serial=serial, node=node, supervisor=system.address, **dict(members))
         )
         process = NodeProcess(system, machine, node, serial)
         self._current[node.name] = self._living[serial] = process
-        system.host.nursery.start_soon(self._live, process, orders)
+        system.local_node.nursery.start_soon(self._run_process, process, config)
         return process
 
-    async def _live(self, process: NodeProcess, orders: NodeConfig) -> None:
-        process.pid = await process.machine.fork(orders)
+    async def _run_process(self, process: NodeProcess, config: NodeConfig) -> None:
+        process.pid = await process.machine.fork(config)
         code = await process.machine.wait(process.serial)
         self._living.pop(process.serial, None)
         how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with status {code}"
-        self._give_up(process, f"the node {process.node.name} {how}", retired=False)
+        self._take_out_of_service(process, f"the node {process.node.name} {how}", planned=False)
         process.settled.set()
         process.dead.set()
-        for topic in [t for t, addresses in self.followers.items() if process.address in addresses]:
-            await self.follow(topic, process.address, False)
+        for topic in [
+            t for t, addresses in self.subscribers.items() if process.address in addresses
+        ]:
+            await self.set_subscribed(topic, process.address, False)
 
     def joined(self, serial: int, address: str) -> None:
         process = self._living.get(serial)
         if process is None or process.address:
-            raise Gone(f"node {serial} is not expected: it has joined already, or was given up")
+            raise Gone(f"node {serial} is not expected: it has joined already, or was removed")
         process.address = address
         self._by_address[address] = process
-        self._system.retired.discard(address)
-        link = self._system.bus.link(address)  # The one that `Start` takes, so these come first.
-        for topic, addresses in self.followers.items():
+        self._system.unavailable.discard(address)
+        # `StartCell` uses the same link, so these messages arrive before any actor starts.
+        link = self._system.bus.link(address)
+        for topic, addresses in self.subscribers.items():
             link.tell_control(NODE_CONTROLLER, Subscribers(topic=topic, addresses=addresses))
         if self._system.bus.credential:
             link.tell_control(NODE_CONTROLLER, self._members())
         process.settled.set()
 
-    def enlist(self, name: str, machine: Machine, nodes: list[Node]) -> None:
-        """Take in a machine, and start its worker nodes."""
+    def add_machine(self, name: str, machine: Machine, nodes: list[Node]) -> None:
+        """Add a machine, and start its worker nodes."""
         self.machines[name] = machine
         for node in nodes:
             self.launch(self.declare(node))
         self._system.pool.replace(name, nodes)
-        self._system.host.nursery.start_soon(self.announce)
+        self._system.local_node.nursery.start_soon(self.broadcast_members)
 
-    def withdraw(self, name: str) -> None:
-        """Place nothing more on a machine, and have what was placed there move."""
+    def drain_machine(self, name: str) -> None:
+        """Stop placing work on a machine, and move the actors that were placed there."""
         self._system.pool.replace(name, [])
         if not self._closing:
-            self.on_leaving()
-            self._system.host.nursery.start_soon(self.announce)
+            self.on_machine_leaving()
+            self._system.local_node.nursery.start_soon(self.broadcast_members)
 
-    def lose(self, name: str, reason: str) -> None:
-        """Give up a machine's nodes without hearing of their death. It counts against no actor."""
+    def remove_machine(self, name: str, reason: str) -> None:
+        """Remove a machine without waiting for its nodes to exit.
+
+        The resulting restarts do not count towards any actor's restart limit.
+        """
         machine = self.machines.pop(name)
         self._declared = {key: node for key, node in self._declared.items() if node.machine != name}
         self._system.pool.replace(name, [])
-        lost = [process for process in self._living.values() if process.machine is machine]
-        for process in lost:
+        removed = [process for process in self._living.values() if process.machine is machine]
+        for process in removed:
             del self._living[process.serial]
-            self._give_up(process, reason, retired=True)
-        news = NodesLost(addresses=[p.address for p in lost if p.address], reason=reason)
-        self._system.give_up(news)
+            self._take_out_of_service(process, reason, planned=True)
+        notice = NodesRemoved(addresses=[p.address for p in removed if p.address], reason=reason)
+        self._system.disconnect_nodes(notice)
         if not self._closing:
-            self._system.host.nursery.start_soon(self.broadcast, news)
-            self._system.host.nursery.start_soon(self.announce)
+            self._system.local_node.nursery.start_soon(self.broadcast, notice)
+            self._system.local_node.nursery.start_soon(self.broadcast_members)
 
-    async def announce(self) -> None:
-        """Tell every node who the members are now."""
-        await self.broadcast(self._members(), skipping=self._local)
+    async def broadcast_members(self) -> None:
+        """Send the current list of members to every other node."""
+        await self.broadcast(self._members(), exclude=self._local)
 
     def _members(self) -> Members:
         return Members(nodes=self._system.nodes, admitted=list(self._system.bus.router.admitted))
 
-    def _give_up(self, process: NodeProcess, exit_reason: str, *, retired: bool) -> None:
+    def _take_out_of_service(
+        self, process: NodeProcess, exit_reason: str, *, planned: bool
+    ) -> None:
         if process.exit_reason:
             return
         process.exit_reason = exit_reason
         del self._current[process.node.name]
         if not self._closing:
-            self.on_loss(process, retired)
+            self.on_exit(process, planned)
         process.actors.clear()
 
-    def retire(self, address: str, reason: str) -> None:
-        """Send new work to a replacement, let the node's other calls finish, then kill it."""
+    def drain(self, address: str, reason: str) -> None:
+        """Send new work to a replacement node, let running calls finish, then kill the node."""
         process = self._by_address.get(address)
         if process is not None and not process.exit_reason:
-            exit_reason = f"the node {process.node.name} was retired: {reason}"
+            exit_reason = f"the node {process.node.name} was drained: {reason}"
             log.info(exit_reason)
-            self._system.retired.add(address)
-            self._give_up(process, exit_reason, retired=True)
-            self._system.host.nursery.start_soon(self.broadcast, NodeDraining(address=address))
-            self._system.host.nursery.start_soon(self._end, process, Drain(), DRAIN_TIMEOUT)
+            self._system.unavailable.add(address)
+            self._take_out_of_service(process, exit_reason, planned=True)
+            self._system.local_node.nursery.start_soon(
+                self.broadcast, NodeDraining(address=address)
+            )
+            self._system.local_node.nursery.start_soon(self._end, process, Drain(), DRAIN_TIMEOUT)
 
     async def stop(self, name: str) -> None:
         process = self._current.get(name)
         if process is not None and process is not self._local:
-            self._give_up(process, f"the node {name} was stopped", retired=True)
+            self._take_out_of_service(process, f"the node {name} was stopped", planned=True)
             self._declared.pop(name, None)
-            self._system.host.nursery.start_soon(self._end, process, Shutdown(), STOP_GRACE)
+            self._system.local_node.nursery.start_soon(self._end, process, Shutdown(), STOP_GRACE)
             await process.dead.wait()
 
     async def kill(self, name: str) -> None:
-        """Kill a node on purpose, unless it is this one. It counts against none of its actors."""
+        """Kill a node other than this one. It does not count towards any restart limit."""
         process = self._current.get(name)
         if process is not None and process is not self._local:
-            self._give_up(process, f"the node {name} was killed on purpose", retired=True)
-            self._system.host.nursery.start_soon(process.machine.kill, process.serial)
+            self._take_out_of_service(
+                process, f"the node {name} was killed on purpose", planned=True
+            )
+            self._system.local_node.nursery.start_soon(process.machine.kill, process.serial)
             await process.dead.wait()
 
     async def close(self) -> None:
-        """Let every actor clean up. The fork server kills whatever is left when it is closed."""
+        """Let every actor clean up. Closing the fork server later kills the remaining nodes."""
         self._closing = True
         with trio.move_on_after(STOP_GRACE):
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._system.host.shut_down)
+                nursery.start_soon(self._system.local_node.shut_down)
                 for process in self._living.values():
                     if process.address and not process.exit_reason:
-                        nursery.start_soon(_ask_quietly, process, Shutdown())
+                        nursery.start_soon(_ask_ignoring_errors, process, Shutdown())
 
     def abandon(self) -> None:
-        """Wait for no node any more. A stuck one would keep whoever asked it from ever leaving."""
+        """Disconnect from all nodes, so that an ask to a stuck node cannot block the shutdown."""
         addresses = [process.address for process in self._living.values() if process.address]
-        self._system.give_up(NodesLost(addresses=addresses, reason="the runtime has closed"))
+        self._system.disconnect_nodes(
+            NodesRemoved(addresses=addresses, reason="the runtime has closed")
+        )
 
     async def _end(
         self, process: NodeProcess, shutdown_message: Message[None], seconds: float
     ) -> None:
         if process.address:
             with trio.move_on_after(seconds):
-                await _ask_quietly(process, shutdown_message)
+                await _ask_ignoring_errors(process, shutdown_message)
         await process.machine.kill(process.serial)
 
     async def exit_reason_of(self, address: str) -> str:
+        """Return why a node exited, after a short wait. Return "" if it is alive or unknown."""
         if (process := self._by_address.get(address)) is None:
             return ""
         if not process.exit_reason:
-            with trio.move_on_after(_BRIEFLY):
+            with trio.move_on_after(_SHORT_TIMEOUT):
                 await process.dead.wait()
         return process.exit_reason
 
-    async def follow(self, topic: str, address: str, following: bool) -> None:
-        others = [other for other in self.followers.pop(topic, ()) if other != address]
-        if addresses := others + [address] * following:
-            self.followers[topic] = addresses
+    async def set_subscribed(self, topic: str, address: str, subscribed: bool) -> None:
+        addresses = [other for other in self.subscribers.pop(topic, ()) if other != address]
+        if subscribed:
+            addresses.append(address)
+        if addresses:
+            self.subscribers[topic] = addresses
         await self.broadcast(Subscribers(topic=topic, addresses=addresses))
 
-    async def broadcast(self, message: Message[None], skipping: NodeProcess | None = None) -> None:
-        """Tell every node, and wait until each has heard, or is evidently too busy to."""
-        links = [self._system.bus.link(p.address) for p in self.current() if p is not skipping]
+    async def broadcast(self, message: Message[None], exclude: NodeProcess | None = None) -> None:
+        """Tell every node, and wait until each has taken the message or a short timeout ends."""
+        links = [self._system.bus.link(p.address) for p in self.current() if p is not exclude]
         receipts = [link.tell_control(NODE_CONTROLLER, message) for link in links]
-        with trio.move_on_after(_BRIEFLY):
+        with trio.move_on_after(_SHORT_TIMEOUT):
             for receipt in receipts:
                 await receipt.wait()
 
 
-async def _ask_quietly(process: NodeProcess, message: Message[None]) -> None:
+async def _ask_ignoring_errors(process: NodeProcess, message: Message[None]) -> None:
     with suppress(CallboardError):
         await process.ask(message)
 

@@ -1,4 +1,4 @@
-"""Finding and killing everything that a node started."""
+"""Finds and kills all the processes that a node started."""
 
 import os
 import signal
@@ -6,30 +6,32 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-MARK = "CALLBOARD_NODE"
-"""A variable that names a node, and is inherited by the processes that it starts."""
+NODE_VARIABLE = "CALLBOARD_NODE"
+"""The environment variable that identifies a node. The processes that it starts inherit it."""
 
 
-def mark(folder: str, serial: int) -> str:
+def node_tag(folder: str, serial: int) -> str:
+    """Return the value of `NODE_VARIABLE` for one node process."""
     return f"{os.path.basename(folder)}-{serial}"
 
 
 def reap(nodes: Mapping[int, str]) -> None:
-    """Kill the processes in the session of each node, by pid, and those that carry its mark.
+    """Kill the processes that are in a node's session or have its tag in their environment.
 
-    A child can leave the session or clear its environment, but rarely does both.
+    `nodes` maps each node's pid to its tag. A child process can leave the session or clear its
+    environment, but rarely does both.
     """
-    spared, marks = {os.getpid()}, {f"{MARK}={mark}".encode() for mark in nodes.values()}
+    seen, tags = {os.getpid()}, {f"{NODE_VARIABLE}={tag}".encode() for tag in nodes.values()}
     while nodes:
-        fresh = _pids() - spared
-        spared |= fresh
+        fresh = _pids() - seen
+        seen |= fresh
         killed = False
         for pid in fresh:
             with suppress(OSError):
-                if os.getsid(pid) in nodes or not marks.isdisjoint(_environment(pid)):
+                if os.getsid(pid) in nodes or not tags.isdisjoint(_environment(pid)):
                     os.kill(pid, signal.SIGKILL)
                     killed = True
-        if not killed:  # Otherwise one of them may have forked since the list was made.
+        if not killed:  # Otherwise a killed process may have forked after the listing.
             return
 
 

@@ -1,12 +1,11 @@
-"""The supervisor: the actor that knows where all the others are, and answers for them.
+"""The supervisor actor, which starts, locates, restarts and stops all other actors.
 
-What becomes of an actor is decided in `lifecycles`, and what becomes of a node in `processes`.
+`Supervisor` handles the messages. `LifecycleManager` decides what happens to an actor, and
+`NodeManager` decides what happens to a node.
 
-Starting, restarting and stopping actors, for the supervisor.
-
-Every decision changes the tree at once, without awaiting, and the asks that carry it out follow
-in a task of their own. So a decision cannot be half made, nor undone by cancelling whoever asked
-for it. Work that was overtaken by a later decision sees a newer `incarnation`, and gives up.
+Each decision changes the actor tree at once, without awaiting. The asks that carry it out run
+afterwards in a separate task. A decision is therefore never half made, and cancelling the requester
+does not undo it. Work that a later decision has superseded sees a newer `incarnation` and returns.
 """
 
 import logging
@@ -56,20 +55,22 @@ from .tree import ActorTree, Child
 
 log = logging.getLogger("callboard")
 
-_REST = 5.0
-"""How long callers of a service that failed to start fail at once, before it is tried again."""
-_FIRST_STARTS = 3
-"""How many nodes may die under an actor's first start before the spawn fails."""
+_COOLDOWN = 5.0
+"""The seconds for which calls to a service that failed to start fail without a new attempt."""
+_MAX_FIRST_STARTS = 3
+"""How many nodes may die during an actor's first start before the spawn fails."""
 
 
 class Supervisor(SystemActor):
+    """The actor that handles requests about actors and nodes. A system has exactly one."""
+
     kind = "supervisor"
     concurrency = math.inf
 
     def __init__(self, system: System, processes: NodeManager, rules: Supervision | None) -> None:
         self._system, self._processes = system, processes
         self._tree = ActorTree(rules)
-        self._lifecycles = Lifecycles(system, processes, self._tree)
+        self._lifecycles = LifecycleManager(system, processes, self._tree)
 
     # Names
 
@@ -77,7 +78,9 @@ class Supervisor(SystemActor):
     async def create(self, spec: Spawn) -> list[str]:
         if known := self._tree.names.get(spec.name):
             if not spec.shared:
-                raise NameTaken(f"there is an actor called {spec.name} already")
+                raise NameTaken(
+                    f"there is an actor called {spec.name} already: choose another name"
+                )
             return await self._locate(known)
         return await self._locate(await self._lifecycles.spawn(spec))
 
@@ -89,11 +92,10 @@ class Supervisor(SystemActor):
 
     @handler
     async def locate(self, message: Locate) -> str:
-        child = self._tree.living(message.id)
+        child = self._tree.get_live(message.id)
         if child.state == "running" and child.process and child.process.address == message.stale:
-            await self._processes.exit_reason_of(
-                message.stale
-            )  # The asker may know more than we do.
+            # The asker may have noticed the node's death before the supervisor has.
+            await self._processes.exit_reason_of(message.stale)
         return (await self._locate(child))[1]
 
     @handler
@@ -102,16 +104,16 @@ class Supervisor(SystemActor):
 
     async def _locate(self, child: Child) -> list[str]:
         await child.wait_while_down()
-        process = self._tree.living(child.id).process
+        process = self._tree.get_live(child.id).process
         assert process is not None
         return [child.id, process.address]
 
-    # Lives
+    # Actor lifecycle
 
     @handler
     async def exited(self, report: Exited) -> None:
         if child := self._tree.actors.get(report.id):
-            if child.incarnation == report.incarnation:  # It may overtake the reply to its Start.
+            if child.incarnation == report.incarnation:  # It can arrive before StartCell's reply.
                 await child.wait_while_down()
             if child.incarnation == report.incarnation:
                 self._lifecycles.exited(child, report.reason, report.traceback, report.last_message)
@@ -119,26 +121,26 @@ class Supervisor(SystemActor):
     @handler
     async def restart(self, message: RestartActor) -> None:
         if (child := self._tree.actors.get(message.id)) and child.state == "running":
-            await self._lifecycles.restart([child], "it was asked to", 0).wait()
+            await self._lifecycles.restart([child], "a restart was requested", 0).wait()
 
     @handler
-    async def terminate(self, message: StopActor) -> None:
+    async def stop_actor(self, message: StopActor) -> None:
         if child := self._tree.actors.get(message.id):
             await self._lifecycles.remove(child, "it was stopped").wait()
 
     # Nodes
 
     @handler
-    async def join(self, message: NodeReady) -> None:
+    async def node_ready(self, message: NodeReady) -> None:
         self._processes.joined(message.serial, message.address)
 
     @handler
-    async def follow(self, message: SetSubscribed) -> None:
-        await self._processes.follow(message.topic, message.address, message.following)
+    async def set_subscribed(self, message: SetSubscribed) -> None:
+        await self._processes.set_subscribed(message.topic, message.address, message.subscribed)
 
     @handler
-    async def retire(self, message: DrainNode) -> None:
-        self._processes.retire(message.address, message.reason)
+    async def drain_node(self, message: DrainNode) -> None:
+        self._processes.drain(message.address, message.reason)
 
     @handler
     async def exit_reason_of(self, message: GetExitReason) -> str:
@@ -146,13 +148,13 @@ class Supervisor(SystemActor):
 
     @handler
     async def stop_node(self, message: StopNode) -> None:
-        doomed = [child for child in self._tree.actors.values() if child.node_name == message.name]
-        for stopped in [self._lifecycles.remove(child, "its node was stopped") for child in doomed]:
+        actors = [child for child in self._tree.actors.values() if child.node_name == message.name]
+        for stopped in [self._lifecycles.remove(child, "its node was stopped") for child in actors]:
             await stopped.wait()
         await self._processes.stop(message.name)
 
     @handler
-    async def census(self, message: ListActors) -> SystemStatus:
+    async def list_actors(self, message: ListActors) -> SystemStatus:
         local = self._system.local.name
         nodes = [process.describe() for process in self._processes.current()]
         actors = [child.describe() for child in self._tree.actors.values()]
@@ -160,30 +162,36 @@ class Supervisor(SystemActor):
         return SystemStatus(nodes=nodes, actors=[itself, *actors])
 
 
-class Lifecycles:
+class LifecycleManager:
+    """Starts, restarts, moves and stops actors, and keeps the actor tree up to date."""
+
     def __init__(self, system: System, processes: NodeManager, tree: ActorTree) -> None:
         self._system, self._processes, self._tree = system, processes, tree
-        self._resting: dict[str, tuple[float, str]] = {}
-        processes.on_loss, processes.on_leaving = self._node_lost, self._evacuate
+        self._cooldowns: dict[str, tuple[float, str]] = {}
+        """For each failed service, the time when it may start again and why it failed."""
+        processes.on_exit, processes.on_machine_leaving = (
+            self._node_exited,
+            self._move_off_leaving_machines,
+        )
 
     # Starting
 
     async def spawn(self, spec: Spawn) -> Child:
-        """Take a new actor in and start it. A service starts in the background."""
-        until, reason = self._resting.get(spec.name, (0, ""))
+        """Add a new actor to the tree and start it. A service starts in the background."""
+        until, reason = self._cooldowns.get(spec.name, (0, ""))
         if spec.shared and trio.current_time() < until:
             raise Gone(reason)
         spec.node = self._processes.declare(spec.node)
-        child = self._tree.admit(spec)
-        if spec.shared:  # Others may be waiting for it, so it starts whatever this asker does.
-            self._later(self._first_start_of_service, child)
+        child = self._tree.add(spec)
+        if spec.shared:  # Others may wait for it, so it starts even if this asker is cancelled.
+            self._start_soon(self._first_start_of_service, child)
         else:
             await self._first_start(child)
         return child
 
     async def _first_start(self, child: Child) -> None:
         try:
-            for attempts_left in reversed(range(_FIRST_STARTS)):
+            for attempts_left in reversed(range(_MAX_FIRST_STARTS)):
                 try:
                     return await self._start(child)
                 except Gone:
@@ -191,8 +199,11 @@ class Lifecycles:
                         raise
         except BaseException as error:
             reason = f"it failed to start: {error}"
-            if child.shared and not self._is_stranded(child):
-                self._resting[child.name] = trio.current_time() + _REST, f"{child.name}: {reason}"
+            if child.shared and not self._has_no_machine(child):
+                self._cooldowns[child.name] = (
+                    trio.current_time() + _COOLDOWN,
+                    f"{child.name}: {reason}",
+                )
             self.remove(child, reason)
             raise
 
@@ -201,10 +212,11 @@ class Lifecycles:
             await self._first_start(child)
 
     async def _start(self, child: Child) -> None:
-        """Start the present incarnation. Once that is overtaken, its failure does not count."""
+        """Start the current incarnation. A failure is ignored if a newer one has replaced it."""
         incarnation = child.incarnation
-        if child.placed and self._system.pool.has_lost(child.node):
-            await self._stop(child, "it is moving")  # Those who wait in its mailbox must follow it.
+        if child.placed and self._system.pool.has_left(child.node):
+            # Stopping refuses the queued messages, so that their senders retry on the new node.
+            await self._stop(child, "it is moving")
             if child.incarnation != incarnation:
                 return
         while not self._place(child):
@@ -220,9 +232,9 @@ class Lifecycles:
                 raise
 
     def _place(self, child: Child) -> bool:
-        """See that the actor has a node. False if it must wait for one."""
+        """Assign a node to the actor if it needs one. Return False if it must wait for a node."""
         pool = self._system.pool
-        if child.placement is None or (child.placed and not pool.has_lost(child.node)):
+        if child.placement is None or (child.placed and not pool.has_left(child.node)):
             return True
         self._unplace(child)
         if node := pool.choose(child.placement):
@@ -235,8 +247,8 @@ class Lifecycles:
             child.placed = False
             self._system.pool.load[child.node.name] -= 1
 
-    def _is_stranded(self, child: Child) -> bool:
-        """Whether it is tied to a node whose machine has left."""
+    def _has_no_machine(self, child: Child) -> bool:
+        """Return whether the actor is pinned to a node whose machine has left."""
         return child.placement is None and child.node.machine not in self._processes.machines
 
     async def _start_on(self, process: NodeProcess, child: Child, incarnation: int) -> None:
@@ -251,7 +263,7 @@ class Lifecycles:
             raise Gone(await self._processes.exit_reason_of(process.address) or error) from None
         if child.incarnation == incarnation:
             child.kind = sys.intern(kind)
-            child.become("running")
+            child.set_state("running")
             if process.exit_reason:
                 self.exited(child, process.exit_reason, counts=False)
             else:
@@ -259,17 +271,17 @@ class Lifecycles:
 
     # Restarting
 
-    def _node_lost(self, process: NodeProcess, retired: bool) -> None:
+    def _node_exited(self, process: NodeProcess, planned: bool) -> None:
         for child in list(process.actors):
             if child.state == "running" and child.process is process:
-                self.exited(child, process.exit_reason, counts=not retired)
+                self.exited(child, process.exit_reason, counts=not planned)
 
-    def _evacuate(self) -> None:
+    def _move_off_leaving_machines(self) -> None:
         for child in list(self._tree.actors.values()):
             self._move_if_leaving(child)
 
     def _move_if_leaving(self, child: Child) -> None:
-        if child.placed and child.state == "running" and self._system.pool.has_lost(child.node):
+        if child.placed and child.state == "running" and self._system.pool.has_left(child.node):
             cause = f"the machine {child.node.machine} is leaving"
             if child.restart == "temporary":
                 self.remove(child, cause)
@@ -279,10 +291,16 @@ class Lifecycles:
     def exited(
         self, child: Child, crash: str, trace: str = "", message: str = "", *, counts: bool = True
     ) -> None:
-        """Decide what follows an exit, which was a normal one if `crash` is empty."""
+        """Apply the restart policy after an exit.
+
+        `crash` is the cause, and is empty for a normal exit. `counts` says whether the restart
+        counts towards the restart limit.
+        """
         now, rules = trio.current_time(), child.rules
         recent = child.recent_restarts = policy.recent(rules, child.recent_restarts, now)
-        wanted = policy.wants_restart(child.restart, bool(crash)) and not self._is_stranded(child)
+        wanted = policy.wants_restart(child.restart, bool(crash)) and not self._has_no_machine(
+            child
+        )
         delay = policy.delay(rules, len(recent)) if counts else 0
         if crash:
             self._report(child, crash, trace, message, wanted and delay is not None)
@@ -290,34 +308,39 @@ class Lifecycles:
         if not wanted:
             self.remove(child, cause)
         elif delay is None:
-            self._park(child, f"it was parked after {len(recent)} restarts: {cause}")
+            failure = f"it failed (restart limit exceeded) after {len(recent)} restarts: {cause}"
+            self._fail(child, failure)
         else:
-            child.recent_restarts += (now,) * counts
+            if counts:
+                child.recent_restarts += (now,)
             self.restart(policy.affected(rules, self._tree.siblings(child), child), cause, delay)
 
-    def _report(self, child: Child, reason: str, trace: str, message: str, again: bool) -> None:
+    def _report(
+        self, child: Child, reason: str, trace: str, message: str, restarting: bool
+    ) -> None:
         report = CrashReport(
             actor=child.name or child.id,
             node=child.node.name,
             reason=reason,
             traceback=trace,
             last_message=message,
-            restarting=again,
+            restarting=restarting,
         )
         self._system.topics.publish(CRASHES, report)
-        if trace and CRASHES not in self._system.topics.followers:
+        if trace and CRASHES not in self._system.topics.subscribers:
             log.warning("%s crashed on %s:\n%s", report.actor, report.node, trace.rstrip())
 
-    def _park(self, child: Child, reason: str) -> None:
+    def _fail(self, child: Child, reason: str) -> None:
+        """Remove an actor that has exceeded its restart limit, and crash its parent."""
         self.remove(child, reason)
         if child.shared:
             until = trio.current_time() + child.rules.window
-            self._resting[child.name] = until, f"{child.name}: {reason}"
+            self._cooldowns[child.name] = until, f"{child.name}: {reason}"
         if child.parent and child.parent.state == "running":
             self.exited(child.parent, f"its child {child.id} is gone: {reason}")
 
     def restart(self, group: list[Child], cause: str, delay: float) -> trio.Event:
-        """The event is set once each of them has started again, or has failed to."""
+        """Restart `group`. The returned event is set once each actor has started or failed to."""
         steps: list[tuple[Child, int, list[Child]]] = []
         for child in group:
             if child.restart == "temporary":
@@ -326,18 +349,18 @@ class Lifecycles:
                 orphans = self._remove_from_tree(
                     list(child.descendants()), f"its parent restarted: {cause}"
                 )
-                child.become("down")
+                child.set_state("down")
                 steps.append((child, child.incarnation, orphans))
-        back = trio.Event()
+        restarted = trio.Event()
 
-        async def bring_back() -> None:
-            await self._bring_back(steps, cause, delay)
-            back.set()
+        async def run() -> None:
+            await self._restart_all(steps, cause, delay)
+            restarted.set()
 
-        self._later(bring_back)
-        return back
+        self._start_soon(run)
+        return restarted
 
-    async def _bring_back(
+    async def _restart_all(
         self, steps: list[tuple[Child, int, list[Child]]], cause: str, delay: float
     ) -> None:
         for child, incarnation, orphans in reversed(steps):
@@ -357,7 +380,7 @@ class Lifecycles:
     # Stopping
 
     def remove(self, child: Child, reason: str) -> trio.Event:
-        """Take an actor and its descendants out for good. The event is set once all have ended."""
+        """Remove an actor and its descendants. The returned event is set once all have stopped."""
         orphans = self._remove_from_tree(list(child.descendants()), f"its parent is gone: {reason}")
         self._remove_from_tree([child], reason)
         stopped = trio.Event()
@@ -369,7 +392,7 @@ class Lifecycles:
                 await self._processes.broadcast(ForgetService(id=child.id))
             stopped.set()
 
-        self._later(stop)
+        self._start_soon(stop)
         return stopped
 
     def _remove_from_tree(self, children: list[Child], reason: str) -> list[Child]:
@@ -385,7 +408,7 @@ class Lifecycles:
                     nursery.start_soon(self._stop, child, reason)
 
     async def _stop(self, child: Child, reason: str, *, keep_mailbox: bool = False) -> None:
-        """Return once the actor's code has ended, if need be along with its node."""
+        """Stop the actor's incarnation and wait for it. If it does not stop, drain its node."""
         if (process := child.process) is None or process.exit_reason:
             return
         stop = StopCell(id=child.id, reason=reason, keep_mailbox=keep_mailbox)
@@ -394,9 +417,9 @@ class Lifecycles:
         if not keep_mailbox:
             process.actors.pop(child, None)
 
-    def _later(self, work: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+    def _start_soon(self, work: Callable[..., Awaitable[None]], *arguments: Any) -> None:
         async def run() -> None:
             waiting.set(None)
             await work(*arguments)
 
-        self._system.host.nursery.start_soon(run)
+        self._system.local_node.nursery.start_soon(run)

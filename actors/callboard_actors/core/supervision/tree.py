@@ -1,4 +1,4 @@
-"""Who started whom: the supervisor's record of each actor."""
+"""The supervision tree: the supervisor's record of each actor, its parent and its children."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _MAX_EXIT_REASONS = 10_000
 
 
 class Child(ChangeSignal):
-    """The supervisor's record of one actor. It notifies its waiters when `state` changes."""
+    """The supervisor's record of one actor. It notifies its waiters when `state` changes.
+
+    It inherits from `ChangeSignal` so that an idle actor needs no separate signal object.
+    """
 
     __slots__ = (
         "arguments",
@@ -50,11 +53,11 @@ class Child(ChangeSignal):
         self.name, self.cls, self.arguments = spec.name, spec.cls, spec.arguments
         self.node, self.restart, self.shared = spec.node, spec.restart, spec.shared
         self.placement, self.placed = spec.placement, False
-        """With a placement, `node` means something only while the actor is `placed` on it."""
+        """If the actor has a placement, `node` is valid only while `placed` is true."""
         self.kind = "actor"
         self.state: Literal["down", "running", "gone"] = "down"
         self.incarnation = 1
-        """Goes up whenever the actor is taken down, which makes all older work on it void."""
+        """Increases whenever the actor goes down, which invalidates all earlier work on it."""
         self.process: NodeProcess | None = None
         self.children: dict[Child, None] | None = None
         self.restarts = 0
@@ -62,7 +65,7 @@ class Child(ChangeSignal):
 
     @property
     def node_name(self) -> str:
-        """Empty while it waits for a node."""
+        """The name of the actor's node. It is empty while the actor waits for a node."""
         return self.node.name if self.placement is None or self.placed else ""
 
     def describe(self) -> ActorInfo:
@@ -74,9 +77,10 @@ class Child(ChangeSignal):
             waiting=waiting_reason(self.placement) if self.placement and not self.placed else "",
         )
 
-    def become(self, state: Literal["down", "running", "gone"]) -> None:
+    def set_state(self, state: Literal["down", "running", "gone"]) -> None:
         self.state = state
-        self.incarnation += state != "running"
+        if state != "running":
+            self.incarnation += 1
         self.notify()
 
     async def wait_while_down(self) -> None:
@@ -84,7 +88,7 @@ class Child(ChangeSignal):
             await self.wait()
 
     def descendants(self) -> Iterator[Child]:
-        """Each one after its parent."""
+        """Yield all descendants, each one after its parent."""
         found = list(self.children or ())
         for child in found:
             yield child
@@ -92,7 +96,7 @@ class Child(ChangeSignal):
 
 
 class ActorTree:
-    """Every living actor, and why the latest of the others ended."""
+    """The records of all live actors, and the exit reasons of recently removed ones."""
 
     def __init__(self, rules: Supervision | None) -> None:
         self.actors: dict[str, Child] = {}
@@ -102,9 +106,9 @@ class ActorTree:
         self._exit_reasons: OrderedDict[str, str] = OrderedDict()
         self._serials = count(1)
 
-    def admit(self, spec: Spawn) -> Child:
-        """Raises `Gone` if its parent is."""
-        parent = self.living(spec.parent) if spec.parent else None
+    def add(self, spec: Spawn) -> Child:
+        """Add a record for a new actor. Raises `Gone` if its parent no longer exists."""
+        parent = self.get_live(spec.parent) if spec.parent else None
         spec.cls = sys.intern(spec.cls)
         id = f"{spec.name or spec.cls.rpartition(':')[2]}#{next(self._serials)}"
         inherited = _DEFAULT_RULES if parent or spec.shared else self._rules
@@ -117,19 +121,20 @@ class ActorTree:
         return child
 
     def siblings(self, child: Child) -> dict[Child, None]:
-        """Itself included, in the order in which they were spawned."""
+        """Return the children of the same parent, including `child`, in the order of spawning."""
         if child.shared:
             return {child: None}
         return self._roots if child.parent is None else child.parent.children  # type: ignore[return-value]
 
-    def living(self, id: str) -> Child:
+    def get_live(self, id: str) -> Child:
+        """Return an actor's record. Raises `Gone`, with the exit reason, if it was removed."""
         if id not in self.actors:
             raise Gone(f"{id} is gone: {self._exit_reasons.get(id, 'it has stopped')}")
         return self.actors[id]
 
     def remove(self, child: Child, reason: str) -> None:
         if self.actors.pop(child.id, None):
-            child.become("gone")
+            child.set_state("gone")
             self.siblings(child).pop(child)
             self.names.pop(child.name, None)
             self._exit_reasons[child.id] = reason

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from shlex import quote
 
-from callboard_actors.core.nodes.reaper import MARK
+from callboard_actors.core.nodes.reaper import NODE_VARIABLE
 from callboard_actors.execution.environment import looks_secret
 from callboard_actors.models.config import PROVIDERS, read_config
 
@@ -64,7 +64,7 @@ def _environment() -> dict[str, str]:
 
     A user's defaults for `scancel` and `squeue` are filters, which could hide the job from them.
     """
-    withheld = {MARK, *(f"{provider.upper()}_BASE_URL" for provider in PROVIDERS)}
+    withheld = {NODE_VARIABLE, *(f"{provider.upper()}_BASE_URL" for provider in PROVIDERS)}
     withheld |= {endpoint.api_key_env for endpoint in read_config().endpoints.values()}
     withheld |= {name for name in os.environ if looks_secret(name)} - {"SBATCH_WCKEY"}
     withheld |= {name for name in os.environ if name.startswith(("SCANCEL_", "SQUEUE_"))}
