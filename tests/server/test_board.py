@@ -28,8 +28,8 @@ def rows(page):
     return page.get_by_role("treeitem")
 
 
-def ending(page):
-    return page.locator(".ending [role=status]").last
+def status(page):
+    return page.locator(".turn-footer [role=status]").last
 
 
 def test_a_run_is_started_watched_answered_reloaded_and_cancelled(server, visit, expect):
@@ -43,7 +43,7 @@ def test_a_run_is_started_watched_answered_reloaded_and_cancelled(server, visit,
     rows(page).nth(1).click()
 
     page.reload()
-    expect(page.locator(".asked")).to_have_text("Curtain up")
+    expect(page.locator(".user-message")).to_have_text("Curtain up")
     expect(page.get_by_label("Message")).to_have_value("Half a thought")
     expect(page.get_by_role("region", name="Call")).to_contain_text("stamped")
     button(page, "Blue").click()
@@ -51,11 +51,11 @@ def test_a_run_is_started_watched_answered_reloaded_and_cancelled(server, visit,
     expect(rows(page).last.get_by_role("img", name="running")).to_be_visible()
 
     button(page, "Stop").click()
-    expect(ending(page)).to_have_text("Stopped")
+    expect(status(page)).to_have_text("Stopped")
     button(page, "Resume").click()
-    expect(ending(page)).to_have_text("Running")
+    expect(status(page)).to_have_text("Running")
     button(page, "Cancel").click()
-    expect(ending(page)).to_have_text("Cancelled")
+    expect(status(page)).to_have_text("Cancelled")
     expect(rows(page).last.get_by_role("img", name="cancelled")).to_be_visible()
     assert server.get("/tasks?last=1")["tasks"][0]["status"] == "cancelled"
     assert (server.folder / "stamps.txt").read_text() == "once\n"
@@ -69,11 +69,13 @@ def test_a_conversation_with_an_approval(server, visit, expect):
     expect(page.get_by_role("region", name="Approval")).to_contain_text("Allow stamp?")
     assert not (server.folder / "stamps.txt").exists()
     button(page, "Allow").click()
-    expect(page.locator(".prose strong")).to_have_text("done")
+    expect(page.locator(".markdown strong")).to_have_text("done")
     say(page, "Second " + "long " * 600 + "end")
     for _ in range(2):
-        expect(page.locator(".prose:visible")).to_contain_text(["May I?", "It is", "Again: Second"])
-        expect(page.locator(".asked").last).to_contain_text("long end")
+        expect(page.locator(".markdown:visible")).to_contain_text(
+            ["May I?", "It is", "Again: Second"]
+        )
+        expect(page.locator(".user-message").last).to_contain_text("long end")
         page.reload()
 
 
@@ -98,10 +100,10 @@ def test_a_reply_is_shown_as_it_streams(finish, launch, visit, expect):
     server = launch()
     page = visit(server, task=server.start(model="openai:m"))
     for _ in range(2):
-        expect(page.locator(".entries .prose")).to_have_text("The first half")
+        expect(page.locator(".turn-calls .markdown")).to_have_text("The first half")
         page.reload()
     finish()
-    expect(page.locator(".entries .prose")).to_have_text("The first half, and the second.")
+    expect(page.locator(".turn-calls .markdown")).to_have_text("The first half, and the second.")
 
 
 def test_typed_answers_outlive_a_reload(server, visit, expect):
@@ -124,8 +126,8 @@ def test_markup_stays_text(server, visit, expect):
     say(page, MARKUP)
     expect(page.get_by_role("region", name="Approval")).to_contain_text(MARKUP)
     button(page, "Deny").click()
-    expect(ending(page)).to_have_text("Done")
-    expect(page.locator(".prose:visible")).to_contain_text([f"{MARKUP} {link}", MARKUP])
+    expect(status(page)).to_have_text("Done")
+    expect(page.locator(".markdown:visible")).to_contain_text([f"{MARKUP} {link}", MARKUP])
     rows(page).filter(has_text="echo").first.click()
     expect(page.get_by_role("region", name="Call")).to_contain_text(MARKUP)
     assert page.locator(".split :is(img, script, a)").count() == 0
@@ -134,6 +136,74 @@ def test_markup_stays_text(server, visit, expect):
     expect(page.locator(".agent")).to_contain_text('onerror="window.hacked=1"> in a description.')
     assert page.locator(".split :is(img, script, a)").count() == 0
     assert page.evaluate("window.hacked") is None
+
+
+def show_reply(server, visit, expect, text):
+    server.say(text)
+    page = visit(server, task=server.start())
+    expect(status(page)).to_have_text("Done")
+    return page.locator(".turn-calls .markdown")
+
+
+def test_a_reply_is_rendered_as_markdown(server, visit, expect):
+    text = (
+        "# Title\n*One* `<b>`\ntwo &lt;i&gt;\n\n3. outer\n   - inner\n\n> quoted\n\n"
+        f"| a | b |\n|---|--:|\n| 1 | 2 |\n\n```html\n{MARKUP}\n```"
+    )
+    reply = show_reply(server, visit, expect, text)
+    expected = {
+        "h3": "Title",
+        "> p": "One <b> two <i>",
+        "em": "One",
+        "code": "<b>",
+        "ol[start='3'] > li > ul > li": "inner",
+        "blockquote": "quoted",
+        "td": ["1", "2"],
+        "pre": MARKUP,
+    }
+    for selector, content in expected.items():
+        expect(reply.locator(selector)).to_have_text(content)
+    expect(reply.locator("td").last).to_have_css("text-align", "right")
+    expect(reply.locator("b, i, img, script")).to_have_count(0)
+
+
+def test_only_web_and_mail_links_can_be_clicked(server, visit, expect):
+    safe = ["http://127.0.0.1:1/a", "HTTPS://127.0.0.1:1/b", "mailto:ada@localhost"]
+    unsafe = [
+        "[a](JavaScript:alert(1))",
+        "<javascript:alert(1)>",
+        "[a](data:image/png;base64,AAAA)",
+        "[a](file:///tmp/a)",
+        "[a](ssh://127.0.0.1:1)",
+        "[a](//127.0.0.1:1/a)",
+        "[a](/v1/tasks)",
+        "[a](#token=wrong)",
+        "![a](http://127.0.0.1:1/a.png)",
+        '<a href="http://127.0.0.1:1/a">a</a>',
+    ]
+    links = [f'[link]({url} "a misleading title")' for url in safe]
+    text = "\n\n".join([*unsafe, *links, "[a](java&#115;cript:alert(1))"])
+    reply = show_reply(server, visit, expect, text)
+    expect(reply.locator("p")).to_have_text([*unsafe, *["link"] * 3, "[a](javascript:alert(1))"])
+    found = reply.locator("a, img").evaluate_all(
+        "all => all.map(a => [a.getAttribute('href'), a.title, a.target, a.rel])"
+    )
+    assert found == [[url, url, "_blank", "noopener noreferrer"] for url in safe]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("**a** " * 20_000, id="long"),
+        pytest.param("*" * 20_000 + "a" + "*" * 20_000, id="nested emphasis"),
+        pytest.param("> " * 200 + "a", id="nested quotes"),
+        pytest.param(("|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n") * 60, id="cells"),
+    ],
+)
+def test_markdown_that_is_too_large_is_shown_unformatted(server, visit, expect, text):
+    reply = show_reply(server, visit, expect, text)
+    expect(reply.locator("*")).to_have_count(1)
+    assert reply.text_content().strip() == text.strip()
 
 
 @pytest.mark.parametrize("begun", [False, True])
@@ -153,8 +223,8 @@ def test_removing_a_plugin_shows_what_else_leaves(server, visit, expect, begun):
     expect(plugins).to_contain_text("workspace")
     server.say("{{tools}}")
     say(page, "Which tools?")
-    expect(page.locator(".entries .prose")).to_contain_text("read_file")
-    expect(page.locator(".entries .prose")).not_to_contain_text("stamp")
+    expect(page.locator(".turn-calls .markdown")).to_contain_text("read_file")
+    expect(page.locator(".turn-calls .markdown")).not_to_contain_text("stamp")
 
 
 def test_a_workflow_has_a_graph_a_timeline_and_nodes(server, visit, expect):
@@ -162,7 +232,7 @@ def test_a_workflow_has_a_graph_a_timeline_and_nodes(server, visit, expect):
     steps.append({"id": "both", "target": "echo", "input": {"text": "$left $right"}})
     page = visit(server, task=server.start(workflow={"steps": steps}), tab="Workflow")
     expect(page.locator(".step[data-status=running]")).to_have_count(2)
-    expect(page.locator(".drawing path")).to_have_count(2)
+    expect(page.locator(".graph-content path")).to_have_count(2)
     left, right, both = (page.locator(".step").nth(n).bounding_box() for n in range(3))
     assert left["y"] == right["y"] < both["y"]
     page.get_by_role("link", name="Nodes and actors").click()
@@ -178,7 +248,7 @@ def test_a_workflow_has_a_graph_a_timeline_and_nodes(server, visit, expect):
 def test_ten_thousand_calls_make_a_small_page(server, visit, expect):
     options = {"calls": 10_000, "cue": "go"}
     page = visit(server, task=server.start(flow="crowd", flow_options=options))
-    expect(page.locator(".tally")).to_have_text("10,001 calls", timeout=100_000)
+    expect(page.locator(".call-count")).to_have_text("10,001 calls", timeout=100_000)
     assert page.locator(".split *").count() < 1000
     page.get_by_role("tree").press("End")
     expect(rows(page).last).to_contain_text("hold")
@@ -186,8 +256,8 @@ def test_ten_thousand_calls_make_a_small_page(server, visit, expect):
     expect(rows(page)).to_have_count(2)
     page.get_by_role("tab", name="Timeline").click()
     expect(page.locator(".lane")).to_contain_text("10,001 calls")
-    page.locator(".ending").get_by_role("button", name="Cancel").click()
-    expect(ending(page)).to_have_text("Cancelled")
+    page.locator(".turn-footer").get_by_role("button", name="Cancel").click()
+    expect(status(page)).to_have_text("Cancelled")
 
 
 def test_an_open_board_outlives_a_crash_of_the_server(launch, visit, expect, monkeypatch):
@@ -197,7 +267,7 @@ def test_an_open_board_outlives_a_crash_of_the_server(launch, visit, expect, mon
     button(page, "Red").click()
     expect(rows(page)).to_have_count(4)
     first.end(signal.SIGKILL)
-    expect(page.get_by_text("The server does not answer")).to_be_visible()
+    expect(page.get_by_text("The server is not responding")).to_be_visible()
     (first.folder / "go").touch()
     launch("--port", str(first.http.base_url.port))
     expect(page.locator(".answer")).to_have_text("It is red.")
@@ -209,7 +279,7 @@ def test_without_the_token_the_board_asks_for_it(server, visit, expect):
     page = visit(server, task=task, token="")
     page.get_by_label("Link or token").fill(server.hello["board"])
     button(page, "Sign in").click()
-    expect(page.locator(".entries .prose")).to_have_text("You said: Let me in")
+    expect(page.locator(".turn-calls .markdown")).to_have_text("You said: Let me in")
 
 
 def test_a_page_of_another_origin_cannot_drive_the_server(server, browser):

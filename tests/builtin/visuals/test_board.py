@@ -70,7 +70,7 @@ def test_a_form_is_filled_in_reloaded_and_sent(server, serve, show, visit, expec
     page.reload()
     expect(page.get_by_label("Sample")).to_have_value("S-17")
     button(page, "Book").dblclick()
-    expect(page.locator(".asked").last).to_contain_text("s → book\nsample: S-17")
+    expect(page.locator(".user-message").last).to_contain_text("s → book\nsample: S-17")
     for _ in range(2):
         expect(page.locator(".turn").last).to_contain_text("Heard")
         expect(page.locator(".surface")).to_contain_text("Booked: 5 h")
@@ -100,7 +100,7 @@ def test_a_click_answers_a_task_that_waits(server, visit, expect):
     assert json.loads(server.result(task)["answer"])["action"]["name"] == "book"
     expect(page.get_by_role("region", name="Question")).to_have_count(0)
     button(page, "Book").click()
-    expect(page.locator(".surface")).to_contain_text("Nothing waits for this surface")
+    expect(page.locator(".surface")).to_contain_text("no call is waiting for it")
 
 
 def test_a_click_made_before_the_agent_waits_is_held_for_it(server, show, expect):
@@ -136,7 +136,7 @@ def test_the_rest_of_the_basic_catalog(server, show, expect):
     button(page, "Remind").last.click()
     expect(page.locator(".turn").last).to_contain_text("Heard")
     [click] = clicks(server)
-    expect(page.locator(".asked").last).to_contain_text("pin: ••••")
+    expect(page.locator(".user-message").last).to_contain_text("pin: ••••")
     assert click["action"]["context"] == {"name": "Grace"}
     assert click["values"] == {"notes": "Two\nlines", "/pin": "open sesame", "tags": ["wet"]}
 
@@ -162,7 +162,7 @@ def test_markup_and_addresses_stay_text(show, expect):
         address = f"{other.url}/a"
         opening = {"functionCall": function("openUrl", url=address)}
         components = column(
-            support.text("text", f"{MARKUP} ![a]({address}) [a]({address})"),
+            support.text("text", f"{MARKUP} ![a]({address}) [a]({address}) <{address}>"),
             *(part(kind, kind, url=address) for kind in ("Image", "Video", "AudioPlayer")),
             part("icon", "Icon", name={"svgPath": MARKUP}),
             part("table", "Table", title=MARKUP, columns=[MARKUP], rows=[{MARKUP: MARKUP}]),

@@ -56,8 +56,8 @@ SOURCES = """
     documents.py MAX_BYTES MAX_VALUES
     chat/reading.py LONGEST_LINE
     endpoints.py MAX_BODY
-    recent.js MOST
-    graph.js MAX_STEPS MAX_EDGES
+    recent-tasks.js MAX_TASKS
+    workflow-tab.js MAX_STEPS MAX_EDGES
     attending.py ROUNDS
     router.py _CUT_MS
     keeper.py _DRAIN_PATIENCE

@@ -1,75 +1,66 @@
-// The board: signs in, and shows the page that the address names.
+// The entry point. It stores the token from the URL, and renders the page for the current route.
 
-import { newPage } from "./conversation/new.js";
-import { threadPage } from "./conversation/thread.js";
-import { connection, useToken } from "./lib/api.js";
-import { h, listing } from "./lib/dom.js";
-import { paintWith, repaint } from "./lib/paint.js";
-import { adjust, route } from "./lib/route.js";
-import { poll } from "./lib/timing.js";
-import { field, notices } from "./lib/widgets.js";
-import { nodesPage } from "./nodes.js";
-import { recent, refreshRecent } from "./recent.js";
-import { sidebar } from "./sidebar.js";
+import { connection, setToken } from "./api/client.js";
+import { sidebar } from "./components/sidebar.js";
+import { toasts } from "./components/widgets.js";
+import { h, listRenderer } from "./lib/dom.js";
+import { currentRoute, updateRoute } from "./lib/router.js";
+import { poll, scheduleRender, setRenderer } from "./lib/scheduler.js";
+import { conversationPage } from "./pages/conversation.js";
+import { newConversationPage } from "./pages/new-conversation.js";
+import { nodesPage } from "./pages/nodes.js";
+import { signInPage } from "./pages/sign-in.js";
+import { recent, refreshRecentTasks } from "./state/recent-tasks.js";
 
-const frame = h("div.frame");
-const show = listing(frame, ({ create }) => create());
-let leaving = new AbortController();
+/** @import { View } from "./lib/dom.js" */
 
-/** What a page has begun ends when the next one is made. */
-function page(id, create) {
-  const open = () => {
-    leaving.abort();
-    leaving = new AbortController();
-    return create(leaving.signal);
+/** @typedef {{id: string, create: () => View<unknown>}} Section */
+
+const app = h("div.app");
+const renderSections = listRenderer(app, (/** @type {Section} */ { create }) => create());
+let pageController = new AbortController();
+
+/**
+ * @param {string} id
+ * @param {(signal: AbortSignal) => View<unknown>} createPage The signal aborts when the next page
+ *   is created.
+ * @returns {Section}
+ */
+function page(id, createPage) {
+  const create = () => {
+    pageController.abort();
+    pageController = new AbortController();
+    return createPage(pageController.signal);
   };
-  return { id, create: open };
+  return { id, create };
 }
 
 function currentPage() {
-  const { page: name, conversation, task } = route();
+  const { page: name, conversation, task } = currentRoute();
   const id = conversation ?? task;
-  if (id) return page(`thread ${id}`, (signal) => threadPage({ conversation, task }, signal));
-  return name === "nodes" ? page(name, nodesPage) : page("new", newPage);
+  if (id)
+    return page(`conversation ${id}`, (signal) => conversationPage({ conversation, task }, signal));
+  return name === "nodes" ? page(name, nodesPage) : page("new", newConversationPage);
 }
 
-function signIn() {
-  const token = h("input", { type: "password", required: true, autocomplete: "off" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    useToken(token.value.trim().split("token=").pop());
-    refreshRecent().then(repaint, () => {
-      token.setCustomValidity("The server does not accept this token.");
-      token.reportValidity();
-      token.setCustomValidity("");
-    });
-  };
-  const help = [
-    "Open the link that ",
-    h("code", {}, "callboard serve"),
-    " printed, or paste it here.",
-  ];
-  const parts = [h("h1", {}, "Callboard"), h("p.muted", {}, help), field("Link or token", token)];
-  return { el: h("form.card.sign-in", { onsubmit }, parts, h("button.primary", {}, "Sign in")) };
-}
-
-function arrive() {
-  if (route().token) {
-    useToken(route().token);
-    adjust({ token: "" });
+function onRouteChange() {
+  const { token } = currentRoute();
+  if (token) {
+    setToken(token);
+    updateRoute({ token: "" });
   }
-  repaint();
+  scheduleRender();
 }
 
-paintWith(() => {
+setRenderer(() => {
   const waiting = recent.tasks.filter(({ reason }) => reason === "for an answer").length;
   document.title = waiting ? `(${waiting}) Callboard` : "Callboard";
-  if (connection.state === "refused") show([page("sign in", signIn)]);
-  else show([{ id: "sidebar", create: sidebar }, currentPage()]);
+  if (connection.state === "unauthorized") renderSections([page("sign in", signInPage)]);
+  else renderSections([{ id: "sidebar", create: sidebar }, currentPage()]);
 });
-document.body.append(frame, notices);
-addEventListener("hashchange", arrive);
-addEventListener("resize", repaint);
-setInterval(repaint, 500); // For the clocks of running calls.
-arrive();
-poll(refreshRecent, 2000);
+document.body.append(app, toasts);
+addEventListener("hashchange", onRouteChange);
+addEventListener("resize", scheduleRender);
+setInterval(scheduleRender, 500); // Updates the elapsed time of running calls.
+onRouteChange();
+poll(refreshRecentTasks, 2000);

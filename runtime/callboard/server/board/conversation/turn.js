@@ -1,143 +1,221 @@
-// One message, and all that came of it: replies, calls, questions and the end.
+// One turn of a conversation: the user's message, then the replies, calls, questions and status.
 
-import { get, path } from "../lib/api.js";
-import { h, listing, redrawing, setText } from "../lib/dom.js";
-import { brief, count, textOf } from "../lib/format.js";
-import { repaint } from "../lib/paint.js";
-import { prose } from "../lib/prose.js";
-import { adjust } from "../lib/route.js";
-import { complain, mark, setMark } from "../lib/widgets.js";
-import { clickText, surfaceView } from "../surfaces/view.js";
-import { nameOf, subjectOf } from "../work/calls.js";
-import { controls } from "../work/controls.js";
-import { question } from "./question.js";
+import { get, path } from "../api/client.js";
+import { renderMarkdown } from "../components/markdown.js";
+import { taskControls } from "../components/task-controls.js";
+import { setStatusIcon, showErrorToast, statusIcon } from "../components/widgets.js";
+import { h, listRenderer, memoizedRenderer, setText } from "../lib/dom.js";
+import { formatCount, oneLine, toText } from "../lib/format.js";
+import { getOwn } from "../lib/json.js";
+import { updateRoute } from "../lib/router.js";
+import { scheduleRender } from "../lib/scheduler.js";
+import { callName, callSummary } from "../state/call-tree.js";
+import { formatActionMessage, surfaceView } from "../surfaces/view.js";
+import { questionCard } from "./question-card.js";
 
-const CALLS_AT_ONCE = 40;
-const MOST_QUESTIONS = 10;
-const MOST_PUBLISHED = 5;
-const MOST_WARNINGS = 5;
+/** @import { FullCall, PublishedEvent, QuestionEvent, TaskSummary } from "../api/types.js" */
+/** @import { Call } from "../state/call-tree.js" */
+/** @import { Run } from "../state/run.js" */
+/** @import { SurfaceProps } from "../surfaces/view.js" */
 
-export function turn({ run }) {
-  const [asked, entries, answer] = [h("div.asked"), h("div.entries"), h("div.prose.answer")];
-  const [views, warnings, questions] = [h("div"), h("div"), h("div")];
-  const earlier = h("button.quiet.earlier", { onclick: showEarlier });
-  const [problem, end] = [h("p.problem"), ending(run)];
-  const made = h("div.surfaces");
-  const parts = [
-    asked,
-    earlier,
-    entries,
-    views,
+/** @typedef {{id: string, run: Run, summary?: TaskSummary, surfaces: SurfaceProps[]}} TurnProps */
+
+const INITIAL_CALL_LIMIT = 40;
+const MAX_QUESTIONS = 10;
+const MAX_PUBLISHED_EVENTS = 5;
+const MAX_WARNINGS = 5;
+
+/** @param {TurnProps} props */
+export function turnView({ run }) {
+  const userMessage = h("div.user-message");
+  const earlierButton = h("button.borderless.show-earlier", { onclick: showEarlier });
+  const callList = h("div.turn-calls");
+  const eventList = h("div");
+  const answer = h("div.markdown.answer");
+  const surfaceList = h("div.surfaces");
+  const warningList = h("div");
+  const questionList = h("div");
+  const error = h("p.error");
+  const footer = turnFooter(run);
+  const el = h(
+    "article.turn",
+    {},
+    userMessage,
+    earlierButton,
+    callList,
+    eventList,
     answer,
-    made,
-    warnings,
-    questions,
-    problem,
-    end.el,
-  ];
-  const showSurfaces = listing(made, surfaceView);
-  const showEntries = listing(entries, (call) => (call.kind === "model" ? reply : step)(run, call));
-  const showViews = listing(views, published);
-  const showWarnings = listing(warnings, ({ id }) => ({ el: h("p.warning", {}, id) }));
-  const showQuestions = listing(questions, ({ event }) => question(run, event));
-  const drawAnswer = redrawing(answer, (value) =>
-    typeof value === "string" ? prose(value) : value != null && h("pre", {}, textOf(value, 2)),
+    surfaceList,
+    warningList,
+    questionList,
+    error,
+    footer.el,
   );
-  let [shown, whole] = [CALLS_AT_ONCE, null];
+
+  /** @type {(calls: Call[]) => void} */
+  const renderCalls = listRenderer(callList, (call) =>
+    call.kind === "model" ? modelReply(call) : callRow(run, call),
+  );
+  const renderEvents = listRenderer(eventList, publishedEvent);
+  const renderAnswer = memoizedRenderer(answer, renderValue);
+  const renderSurfaces = listRenderer(surfaceList, surfaceView);
+  const renderWarnings = listRenderer(warningList, ({ id }) => ({ el: h("p.warning", {}, id) }));
+  /** @type {(questions: {id: string, event: QuestionEvent}[]) => void} */
+  const renderQuestions = listRenderer(questionList, ({ event }) => questionCard(run, event));
+  let callLimit = INITIAL_CALL_LIMIT;
+  /** @type {unknown} */
+  let fullInput = null;
 
   function showEarlier() {
-    shown += 5 * CALLS_AT_ONCE;
-    repaint();
+    callLimit += 5 * INITIAL_CALL_LIMIT;
+    scheduleRender();
   }
 
-  /** Events shorten a long message. */
-  function message({ input, target }) {
-    if (typeof input === "string" && input.endsWith("…") && whole === null) {
-      whole = input;
-      get(path`/tasks/${run.id}/call`)
-        .then((call) => (whole = call.input))
-        .then(repaint, complain);
+  async function loadFullInput() {
+    /** @type {FullCall} */
+    const call = await get(path`/tasks/${run.id}/call`);
+    fullInput = call.input;
+  }
+
+  /**
+   * Returns the text of the user's message. If the event truncated it, the rest is fetched once.
+   * @param {Call} root
+   */
+  function messageText({ input, target }) {
+    if (typeof input === "string" && input.endsWith("…") && fullInput === null) {
+      fullInput = input;
+      loadFullInput().then(scheduleRender, showErrorToast);
     }
-    const given = whole ?? input;
-    return clickText(given) ?? textOf(target === "workflow" ? given?.task : given, 2);
+    const message = fullInput ?? input;
+    return (
+      formatActionMessage(message) ??
+      toText(target === "workflow" ? getOwn(message, "task") : message, 2)
+    );
   }
 
+  /** @param {TurnProps} props */
   function update({ summary, surfaces }) {
     const { root } = run;
     const calls = root?.children ?? [];
-    const open = run.questions();
-    const isOpen = new Set(open.map(({ task }) => task));
-    setText(asked, root ? message(root) : (summary?.input ?? ""));
-    setText(earlier, `Show more of ${count(calls.length - shown, "earlier call")}`);
-    earlier.hidden = calls.length <= shown;
-    showEntries(calls.slice(-shown).filter(({ id }) => !isOpen.has(id)));
-    showViews(run.published.map((event, id) => ({ id, event })).slice(-MOST_PUBLISHED));
-    const said = calls.findLast(({ kind }) => kind === "model")?.value;
-    drawAnswer(root?.status === "done" && root.value !== said ? root.value : null);
-    showSurfaces(surfaces.filter((surface) => surface.run === run));
-    showWarnings([...run.warnings].slice(-MOST_WARNINGS).map((id) => ({ id })));
-    showQuestions(open.slice(0, MOST_QUESTIONS).map((event) => ({ id: event.task, event })));
-    setText(problem, run.problem || (root?.status === "failed" ? root.error : ""));
-    end.update(open.length);
-  }
-
-  return { el: h("article.turn", {}, parts), update };
-}
-
-function reply(run, call) {
-  const el = h("div.prose");
-  const draw = redrawing(el, prose);
-  return { el, update: () => draw(call.value ?? call.streamed) };
-}
-
-function step(run, call) {
-  const [status, subject, time] = [mark(call.status), h("span.subject"), h("span.time")];
-  const onclick = () => adjust({ run: run.id, call: call.id, tab: "" });
-  const name = h("span.name", { "data-kind": call.kind }, nameOf(call));
-  const update = () => {
-    const answer = { true: "yes", false: "no" }[call.value] ?? brief(call.value, 40);
-    const answered = call.kind === "question" && call.status === "done";
-    setMark(status, run.statusOf(call));
-    setText(subject, subjectOf(call));
-    setText(time, answered ? `→ ${answer}` : run.timeOf(call));
-  };
-  return { el: h("button.row", { onclick }, status, name, subject, time), update };
-}
-
-function published({ event }) {
-  const summary = h("summary", {}, `${event.type}: ${brief(event.data, 80)}`);
-  return { el: h("details.published", {}, summary, h("pre", {}, textOf(event.data, 2))) };
-}
-
-function ending(run) {
-  const [status, words, buttons] = [mark("pending"), h("span", { role: "status" }), controls()];
-  const facts = h("button.quiet", { onclick: () => adjust({ run: run.id, call: "", tab: "" }) });
-  const el = h("footer.ending", {}, status, words, facts, buttons.el);
-
-  function update(questions) {
-    const { root, result } = run;
-    el.hidden = Boolean(run.problem);
-    if (!root) return setText(words, run.hasEnded || run.following ? "Loading…" : "Queued");
-    const state = run.statusOf(root);
-    const { input_tokens: read, output_tokens: written, cost } = result?.usage ?? {};
-    const known = [
-      count(run.byId.size - 1, "call"),
-      run.timeOf(root),
-      read + written > 0 && count(read + written, "token"),
-      cost > 0 && `$${cost.toFixed(cost < 1 ? 4 : 2)}`,
-    ];
-    setMark(status, state);
-    setText(words, wording(state, root, result, questions));
-    setText(facts, known.filter(Boolean).join(" · "));
-    buttons.update(run, root);
+    const questions = run.openQuestions();
+    const questionIds = new Set(questions.map(({ task }) => task));
+    setText(userMessage, root ? messageText(root) : (summary?.input ?? ""));
+    setText(earlierButton, `Show more of ${formatCount(calls.length - callLimit, "earlier call")}`);
+    earlierButton.hidden = calls.length <= callLimit;
+    renderCalls(calls.slice(-callLimit).filter(({ id }) => !questionIds.has(id)));
+    renderEvents(
+      run.publishedEvents.map((event, id) => ({ id, event })).slice(-MAX_PUBLISHED_EVENTS),
+    );
+    const lastReply = calls.findLast(({ kind }) => kind === "model")?.value;
+    renderAnswer(root?.status === "done" && root.value !== lastReply ? root.value : null);
+    renderSurfaces(surfaces.filter((surface) => surface.run === run));
+    renderWarnings([...run.warnings].slice(-MAX_WARNINGS).map((id) => ({ id })));
+    renderQuestions(questions.slice(0, MAX_QUESTIONS).map((event) => ({ id: event.task, event })));
+    setText(error, run.loadError || (root?.status === "failed" && root.error) || "");
+    footer.update(questions.length);
   }
 
   return { el, update };
 }
 
-function wording(status, root, result, questions) {
-  if (status === "pending") return result ? "Interrupted" : "Queued";
-  if (status === "waiting" && root.stopped) return "Stopped";
-  if (status === "waiting" && questions) return `Waiting for ${count(questions, "answer")}`;
+/**
+ * Renders a string as Markdown, and any other value as JSON.
+ * @param {unknown} value
+ */
+function renderValue(value) {
+  if (typeof value === "string") return renderMarkdown(value, { links: true });
+  return value != null && h("pre", {}, toText(value, 2));
+}
+
+/** @param {Call} call */
+function modelReply(call) {
+  const el = h("div.markdown");
+  const render = memoizedRenderer(el, renderValue);
+  return { el, update: () => render(call.value ?? call.streamedText) };
+}
+
+/**
+ * @param {Run} run
+ * @param {Call} call
+ */
+function callRow(run, call) {
+  const icon = statusIcon();
+  const name = h("span.name", { "data-kind": call.kind }, callName(call));
+  const summary = h("span.summary");
+  const time = h("span.time");
+  const onclick = () => updateRoute({ run: run.id, call: call.id, tab: "" });
+
+  function update() {
+    const isAnswered = call.kind === "question" && call.status === "done";
+    setStatusIcon(icon, run.statusOf(call));
+    setText(summary, callSummary(call));
+    setText(time, isAnswered ? `→ ${formatAnswer(call.value)}` : run.formatElapsed(call));
+  }
+
+  return { el: h("button.row", { onclick }, icon, name, summary, time), update };
+}
+
+/** @param {unknown} value */
+function formatAnswer(value) {
+  const text = oneLine(value, 40);
+  if (text === "true") return "yes";
+  return text === "false" ? "no" : text;
+}
+
+/** @param {{id: number, event: PublishedEvent}} props */
+function publishedEvent({ event }) {
+  const summary = h("summary", {}, `${event.type}: ${oneLine(event.data, 80)}`);
+  return { el: h("details.published-event", {}, summary, h("pre", {}, toText(event.data, 2))) };
+}
+
+/**
+ * The last line of a turn: its status, duration, token usage, cost and controls.
+ * @param {Run} run
+ */
+function turnFooter(run) {
+  const icon = statusIcon();
+  const label = h("span", { role: "status" });
+  const onclick = () => updateRoute({ run: run.id, call: "", tab: "" });
+  const statistics = h("button.borderless", { onclick });
+  const controls = taskControls(run);
+  const el = h("footer.turn-footer", {}, icon, label, statistics, controls.el);
+
+  /** @param {number} questionCount */
+  function update(questionCount) {
+    const { root } = run;
+    el.hidden = Boolean(run.loadError);
+    if (!root) {
+      setText(label, run.hasEnded || run.isStreaming ? "Loading…" : "Queued");
+      return;
+    }
+    const usage = run.result?.usage;
+    const tokens = usage ? usage.input_tokens + usage.output_tokens : 0;
+    const cost = usage?.cost ?? 0;
+    const parts = [
+      formatCount(run.calls.size - 1, "call"),
+      run.formatElapsed(root),
+      tokens > 0 && formatCount(tokens, "token"),
+      cost > 0 && `$${cost.toFixed(cost < 1 ? 4 : 2)}`,
+    ];
+    setStatusIcon(icon, run.statusOf(root));
+    setText(label, statusLabel(run, root, questionCount));
+    setText(statistics, parts.filter(Boolean).join(" · "));
+    controls.update(root);
+  }
+
+  return { el, update };
+}
+
+/**
+ * @param {Run} run
+ * @param {Call} root
+ * @param {number} questionCount
+ */
+function statusLabel(run, root, questionCount) {
+  const status = run.statusOf(root);
+  if (status === "pending") return run.result ? "Interrupted" : "Queued";
+  if (status === "waiting" && root.paused) return "Stopped";
+  if (status === "waiting" && questionCount)
+    return `Waiting for ${formatCount(questionCount, "answer")}`;
   return status[0].toUpperCase() + status.slice(1);
 }

@@ -1,71 +1,145 @@
-// Building the page. A string only ever becomes a text node or an attribute's value.
+// Helpers that create and update DOM elements. A string only ever becomes a text node or the value
+// of an attribute. It is never parsed as HTML.
 
-const SVG = "http://www.w3.org/2000/svg";
+const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
 
-/** An element. `tag` may carry classes, as in "p.muted"; an attribute named on… is a listener. */
-export function h(tag, attributes, ...children) {
-  return build((name) => document.createElement(name), tag, attributes, children);
+/** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
+/** @typedef {string | number | boolean | null | undefined} AttributeValue */
+/** @typedef {Record<string, AttributeValue | ((event: never) => unknown)>} Attributes */
+
+/**
+ * A part of the page: its root element, and a function that brings the element up to date.
+ * @template [Props=void]
+ * @typedef {{el: Element, update?: (props: Props) => void}} View
+ */
+
+/**
+ * The element type for a selector such as "p.muted".
+ * @template {string} Selector
+ * @typedef {Selector extends `${infer Tag}.${string}` ? ElementFor<Tag>
+ *   : Selector extends keyof HTMLElementTagNameMap ? HTMLElementTagNameMap[Selector]
+ *   : HTMLElement} ElementFor
+ */
+
+/**
+ * Creates an HTML element.
+ * @template {string} Selector
+ * @param {Selector} selector A tag name with optional classes, such as "p.muted".
+ * @param {Attributes} attributes A function, such as `onclick`, is added as an event listener.
+ * @param {Child[]} children
+ */
+export function h(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = initialize(document.createElement(tag), classes, attributes, children);
+  return /** @type {ElementFor<Selector>} */ (element);
 }
 
-export function svg(tag, attributes, ...children) {
-  return build((name) => document.createElementNS(SVG, name), tag, attributes, children);
+/**
+ * Creates an SVG element. The arguments are the same as those of `h`.
+ * @param {string} selector
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function svg(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return initialize(document.createElementNS(SVG_NAMESPACE, tag), classes, attributes, children);
 }
 
-function build(create, tag, attributes, children) {
-  const [name, ...classes] = tag.split(".");
-  const element = create(name);
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {string[]} classes
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+function initialize(element, classes, attributes, children) {
   if (classes.length) element.classList.add(...classes);
-  for (const [key, value] of Object.entries(attributes ?? {})) {
-    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else set(element, key, value);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value !== "function") setAttribute(element, name, value);
+    else element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
   }
-  return fill(element, children);
+  return setChildren(element, children);
 }
 
-/** Replace an element's children. Arrays are flattened, and false, null and "" are left out. */
-export function fill(element, ...children) {
+/**
+ * Replaces the children of an element. Flattens arrays, and skips false, null, undefined and "".
+ * @template {Element} E
+ * @param {E} element
+ * @param {Child[]} children
+ */
+export function setChildren(element, ...children) {
+  /** @param {Child} child */
+  function append(child) {
+    if (Array.isArray(child)) child.forEach(append);
+    else if (child instanceof Node) element.append(child);
+    else if (child || child === 0) element.append(String(child));
+  }
   element.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  append(children);
   return element;
 }
 
-export function set(element, name, value) {
-  const text = value === true ? "" : value === false || value == null ? null : String(value);
-  if (text === null) element.removeAttribute(name);
+/**
+ * Sets an attribute. True sets it to "", and false, null and undefined remove it.
+ * @param {Element} element
+ * @param {string} name
+ * @param {AttributeValue} value
+ */
+export function setAttribute(element, name, value) {
+  const text = value === true ? "" : String(value);
+  if (value === false || value == null) element.removeAttribute(name);
   else if (element.getAttribute(name) !== text) element.setAttribute(name, text);
 }
 
-/** Text that has not changed is left alone, so that a selection in it survives. */
+/**
+ * Sets the text of an element only if it has changed, which preserves the user's selection.
+ * @param {Element} element
+ * @param {string} text
+ */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** A function that refills `element` with `draw(...values)`, unless they are the same as before. */
-export function redrawing(element, draw) {
-  let last = null;
-  return (...values) => {
-    if (last?.every((value, index) => value === values[index])) return;
-    last = values;
-    fill(element, draw(...values));
+/**
+ * Returns a function that sets the children of `element` to `render(...args)`. The function does
+ * nothing if its arguments are the same as in the previous call.
+ * @template {unknown[]} Args
+ * @param {Element} element
+ * @param {(...args: Args) => Child} render
+ * @returns {(...args: Args) => void}
+ */
+export function memoizedRenderer(element, render) {
+  /** @type {Args | undefined} */
+  let previous;
+  return (...args) => {
+    if (previous?.every((value, index) => value === args[index])) return;
+    previous = args;
+    setChildren(element, render(...args));
   };
 }
 
 /**
- * A function that makes `parent` show a list of items, each with an `id`. `create(item)` gives
- * `{el, update?}`. Elements that stay are not touched, so focus and half-typed text are kept.
+ * Returns a function that renders a list of items into `parent`, with one view for each `id`.
+ * Existing views are updated in place, which preserves focus and text that is being typed.
+ * @template {{id: string | number}} Item
+ * @param {Element} parent
+ * @param {(item: Item) => View<Item>} createView
+ * @returns {(items: Item[]) => void}
  */
-export function listing(parent, create) {
+export function listRenderer(parent, createView) {
+  /** @type {Map<string | number, View<Item>>} */
   let views = new Map();
   return (items) => {
-    const old = views;
-    views = new Map(items.map((item) => [item.id, old.get(item.id) ?? create(item)]));
-    for (const [id, view] of old) if (!views.has(id)) view.el.remove();
+    const previous = views;
+    const current = items.map((item) => previous.get(item.id) ?? createView(item));
+    views = new Map(items.map((item, index) => [item.id, current[index]]));
+    for (const [id, view] of previous) if (!views.has(id)) view.el.remove();
     let next = parent.firstChild;
-    items.forEach((item, index) => {
-      const view = views.get(item.id);
-      if (view.el === next) next = next.nextSibling;
+    for (const item of items) {
+      const view = /** @type {View<Item>} */ (views.get(item.id));
+      if (view.el === next) next = view.el.nextSibling;
       else parent.insertBefore(view.el, next);
-      view.update?.(item, index);
-    });
+      view.update?.(item);
+    }
   };
 }

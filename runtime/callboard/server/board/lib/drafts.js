@@ -1,21 +1,43 @@
-// What has been typed and not yet sent, kept through a reload.
+// Saves unsent input in session storage, so that it survives a page reload.
 
-export function recall(key, otherwise = null) {
-  return JSON.parse(sessionStorage.getItem(key)) ?? otherwise;
+/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} FormControl */
+
+/**
+ * @template T
+ * @param {string} key
+ * @param {T} fallback
+ * @returns {T}
+ */
+export function loadDraft(key, fallback) {
+  return JSON.parse(sessionStorage.getItem(key) ?? "null") ?? fallback;
 }
 
-export function keep(key, value) {
+/**
+ * @param {string} key
+ * @param {unknown} value
+ */
+export function saveDraft(key, value) {
   sessionStorage.setItem(key, JSON.stringify(value));
 }
 
-export function forget(key) {
+/** @param {string} key */
+export function deleteDraft(key) {
   sessionStorage.removeItem(key);
 }
 
-/** Give a form's control the value that it last had under `key`, and keep each new one. */
-export function remembered(key, control) {
-  const property = control.type === "checkbox" ? "checked" : "value";
-  control[property] = recall(key, control[property]);
-  control.addEventListener("input", () => keep(key, control[property]));
+/**
+ * Restores the value of a form control from the draft `key`, and saves it on every change.
+ * @template {FormControl} Control
+ * @param {string} key
+ * @param {Control} control
+ */
+export function bindDraft(key, control) {
+  if (control instanceof HTMLInputElement && control.type === "checkbox") {
+    control.checked = loadDraft(key, control.checked);
+    control.addEventListener("input", () => saveDraft(key, control.checked));
+  } else {
+    control.value = loadDraft(key, control.value);
+    control.addEventListener("input", () => saveDraft(key, control.value));
+  }
   return control;
 }

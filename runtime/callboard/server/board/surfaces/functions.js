@@ -1,65 +1,106 @@
-// The functions of the basic catalog. Each takes its arguments, already worked out, and the surface.
+// The functions of the A2UI basic catalog.
 
-import { textOf } from "../lib/format.js";
+import { toText } from "../lib/format.js";
+import { getOwn } from "../lib/json.js";
+
+/** @import { Surface } from "./state.js" */
+
+/**
+ * The evaluated arguments of a function. Each function uses only some of them.
+ * @typedef {object} Arguments
+ * @property {unknown} [value]
+ * @property {unknown} [values]
+ * @property {unknown} [pattern]
+ * @property {unknown} [format]
+ * @property {unknown} [url]
+ * @property {unknown[]} [parts]
+ * @property {number} [min]
+ * @property {number} [max]
+ * @property {number} [decimals]
+ * @property {boolean} [grouping]
+ * @property {string} [currency]
+ */
 
 const DATE_FIELDS = /'([^']*)'|y+|M+|d+|E+|H+|h+|m+|s+|a/g;
 
-const within = (number, { min, max }) =>
-  number >= (min ?? -Infinity) && number <= (max ?? Infinity);
-
+/** @type {Record<string, (args: Arguments, surface: Surface) => unknown>} */
 export const FUNCTIONS = {
-  required: ({ value }) => value != null && value.length !== 0,
-  regex: ({ value, pattern }, surface) => surface.matches(textOf(pattern), textOf(value)),
+  required: ({ value }) => value != null && value !== "" && getOwn(value, "length") !== 0,
+  regex: ({ value, pattern }, surface) => surface.matches(toText(pattern), toText(value)),
   length: ({ value, ...range }) =>
-    within((Array.isArray(value) ? value : textOf(value)).length, range),
-  numeric: ({ value, ...range }) => within(numberOf(value), range),
-  email: ({ value }) => /^[^\s@]+@[^\s@.]+(\.[^\s@.]+)+$/.test(textOf(value)),
+    isInRange((Array.isArray(value) ? value : toText(value)).length, range),
+  numeric: ({ value, ...range }) => isInRange(toNumber(value), range),
+  email: ({ value }) => /^[^\s@]+@[^\s@.]+(\.[^\s@.]+)+$/.test(toText(value)),
   and: ({ values }) => [values].flat().every(Boolean),
   or: ({ values }) => [values].flat().some(Boolean),
   not: ({ value }) => !value,
-  formatString: ({ parts }) => parts.map((part) => textOf(part)).join(""),
-  formatNumber: (given) => formatted(given, {}),
-  formatCurrency: (given) => formatted(given, { style: "currency", currency: given.currency }),
+  formatString: ({ parts }) => parts?.map((part) => toText(part)).join(""),
+  formatNumber: (args) => formatNumber(args, {}),
+  formatCurrency: (args) => formatNumber(args, { style: "currency", currency: args.currency }),
   formatDate,
   pluralize({ value, ...forms }) {
-    const number = numberOf(value);
+    const number = toNumber(value);
     const exact = ["zero", "one", "two"][number];
-    return forms[exact] ?? forms[new Intl.PluralRules().select(number)] ?? forms.other;
+    const category = new Intl.PluralRules().select(number);
+    return getOwn(forms, exact) ?? getOwn(forms, category) ?? getOwn(forms, "other");
   },
-  // Only an action's result is used, and then the address is shown, not opened.
-  openUrl: ({ url }) => ({ address: textOf(url) }),
+  // The board never opens the URL. It shows it as text when the user clicks the button.
+  openUrl: ({ url }) => ({ url: toText(url) }),
 };
 
-/** NaN for all but a number, or text that spells one. */
-export function numberOf(value) {
+/**
+ * @param {number} number
+ * @param {Arguments} range
+ */
+function isInRange(number, { min, max }) {
+  return number >= (min ?? -Infinity) && number <= (max ?? Infinity);
+}
+
+/**
+ * Converts a number or a numeric string to a number. Returns NaN for any other value.
+ * @param {unknown} value
+ */
+export function toNumber(value) {
   if (typeof value === "string") return value.trim() ? Number(value) : NaN;
   return typeof value === "number" ? value : NaN;
 }
 
-function formatted({ value, decimals, grouping }, style) {
-  const number = numberOf(value);
+/**
+ * @param {Arguments} args
+ * @param {Intl.NumberFormatOptions} style
+ */
+function formatNumber({ value, decimals, grouping }, style) {
+  const number = toNumber(value);
   const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
   const options = { ...style, ...digits, useGrouping: grouping !== false };
   return Number.isNaN(number) ? "" : number.toLocaleString([], options);
 }
 
-/** A date without a time is that day here, not midnight in Greenwich. */
-export function dateOf(value) {
-  return new Date(/^\d{4}-\d\d-\d\d$/.test(value) ? `${value}T00:00` : (value ?? NaN));
+/**
+ * Converts a string or a timestamp to a date. A date without a time means local midnight, not UTC.
+ * @param {unknown} value
+ */
+export function toDate(value) {
+  if (typeof value !== "string") return new Date(toNumber(value));
+  return new Date(/^\d{4}-\d\d-\d\d$/.test(value) ? `${value}T00:00` : value);
 }
 
+/**
+ * Formats a date with a Unicode date pattern, such as "yyyy-MM-dd".
+ * @param {Arguments} args
+ */
 export function formatDate({ value, format }) {
-  const date = dateOf(value);
+  const date = toDate(value);
   if (Number.isNaN(date.getTime())) return "";
-  return textOf(format).replace(DATE_FIELDS, (field, quoted) => {
-    const [letter, size] = [field[0], field.length];
-    const named = (part) => date.toLocaleDateString([], { [part]: size > 3 ? "long" : "short" });
+  return toText(format).replace(DATE_FIELDS, (field, quoted) => {
+    const letter = field[0];
+    const style = field.length > 3 ? "long" : "short";
     if (letter === "'") return quoted || "'";
     if (letter === "a") return date.getHours() < 12 ? "AM" : "PM";
-    if (letter === "E") return named("weekday");
-    if (letter === "M" && size > 2) return named("month");
+    if (letter === "E") return date.toLocaleDateString([], { weekday: style });
+    if (letter === "M" && field.length > 2) return date.toLocaleDateString([], { month: style });
     const number = {
-      y: size === 2 ? date.getFullYear() % 100 : date.getFullYear(),
+      y: field.length === 2 ? date.getFullYear() % 100 : date.getFullYear(),
       M: date.getMonth() + 1,
       d: date.getDate(),
       H: date.getHours(),
@@ -67,6 +108,6 @@ export function formatDate({ value, format }) {
       m: date.getMinutes(),
       s: date.getSeconds(),
     }[letter];
-    return String(number).padStart(size, "0");
+    return String(number).padStart(field.length, "0");
   });
 }
