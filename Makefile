@@ -4,10 +4,13 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 FULL := .venv/.full
+NODE := node_modules/.ready
+MARKDOWN_IT := node_modules/markdown-it/dist/browser/markdown-it.esm.min.mjs
+VENDOR := runtime/callboard/server/board/vendor/markdown-it
 TYPED := .mypy_cache/typed
 INSTALL := $(UV) pip install -q --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint test-real test-slow bench lock
+.PHONY: demo test lint lint-js vendor test-real test-slow bench lock
 
 demo: $(READY)  ## Run the example lab agent; MODEL names another model
 	$(BIN)/callboard run "Fit raw/sample-a.csv" --from examples/lab --cwd examples/lab \
@@ -23,7 +26,7 @@ test-real: $(FULL)  ## The embedded model and third-party servers; see CONTRIBUT
 test-slow: $(FULL)  ## The fault and scale suites
 	$(BIN)/pytest -q -m "slow and not real"
 
-lint: $(FULL)
+lint: $(FULL) lint-js
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -34,12 +37,27 @@ lint: $(FULL)
 	MYPYPATH=$(TYPED) $(BIN)/mypy --package builtin
 	$(BIN)/lint-imports
 
+lint-js: $(NODE)  ## Biome and tsc on the JavaScript
+	npm run --silent lint
+	@cmp $(MARKDOWN_IT) $(VENDOR)/markdown-it.js || \
+		{ echo "The board's markdown-it is not the pinned version. Run 'make vendor'."; exit 1; }
+
+vendor: $(NODE)  ## Copy the pinned markdown-it, and the licences of all that it bundles, to the board
+	cp $(MARKDOWN_IT) $(VENDOR)/markdown-it.js
+	cp node_modules/markdown-it/LICENSE $(VENDOR)/LICENSE
+	for name in entities linkify-it mdurl punycode.js uc.micro; do \
+		cp node_modules/$$name/LICENSE* $(VENDOR)/LICENSE.$$name.txt; done
+
 bench: $(READY)  ## Callboard beside its peers
 	$(BIN)/python -m bench
 
 lock: $(UV)  ## Pin what pyproject.toml asks for
 	$(UV) pip compile -q --universal --python-version 3.11 --all-extras --group dev \
 		--group heavy --no-header --no-annotate pyproject.toml -o requirements.lock
+
+$(NODE): package.json package-lock.json
+	npm ci --loglevel=error
+	@touch $@
 
 $(UV):
 	$(PYTHON) -m venv .tools

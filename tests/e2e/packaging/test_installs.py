@@ -51,8 +51,11 @@ def install(requirement, version, folder):
 
 def test_the_wheel_has_every_source_file(wheel, pytestconfig):
     tracked = run("git", "ls-files", "bus", "actors", "runtime", cwd=pytestconfig.rootpath)
+    sources = {path.partition("/")[2] for path in tracked.splitlines()}
     with zipfile.ZipFile(wheel) as archive:
-        assert {path.partition("/")[2] for path in tracked.splitlines()} <= set(archive.namelist())
+        packaged = {name for name in archive.namelist() if ".dist-info/" not in name}
+    # TypeScript declarations are only for `make lint`.
+    assert packaged == {path for path in sources if not path.endswith(".d.ts")}
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
