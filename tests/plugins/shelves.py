@@ -1,7 +1,7 @@
 """Libraries made of records alone, and resolving from them."""
 
 from callboard.plugins.records import FragmentRecord, Marketplace, PluginRecord, SubagentRecord
-from callboard.plugins.resolution.composition import Facts, resolve
+from callboard.plugins.resolution.composition import Environment, resolve
 from callboard.plugins.resolution.lookup import Library
 from callboard.plugins.resolution.request import plan_agent, plan_child
 from callboard_actors.agents.agent import AgentSpec
@@ -52,7 +52,7 @@ def library(*plugins, listed=(), saved=None, untrusted=(), **agent):
 
 def attempt(shelf, facts=None, agent="lab/a", **request):
     plan = plan_agent(shelf, Resolve(agent=agent, workspace="/", **request))
-    return resolve(shelf, plan, facts or Facts())
+    return resolve(shelf, plan, facts or Environment())
 
 
 def resolved(shelf, **request):
@@ -62,7 +62,7 @@ def resolved(shelf, **request):
 
 
 def child(shelf, parent, target):
-    result = resolve(shelf, plan_child(shelf, parent, target), Facts())
+    result = resolve(shelf, plan_child(shelf, parent, target), Environment())
     assert result.problems == ()
     return result.resolution
 

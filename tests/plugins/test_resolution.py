@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from callboard.plugins.records import PluginError, UserAgent
 from callboard.plugins.references import Reference
-from callboard.plugins.resolution.composition import Facts
+from callboard.plugins.resolution.composition import Environment
 from callboard_actors.agents.agent import Requires, Subagent
 from callboard_actors.protocol.specs import FlowChoice, Inline, ServerSpec, SkillSpec, ToolSpec
 from tests.plugins.shelves import attempt, hook, ids, library, plugin, resolved, text
@@ -76,7 +76,7 @@ def test_every_problem_is_reported_at_once():
         listed=["one", "two", "old@^2", "twin", "wild", "loop", "eyes", "knot", "absent"],
         untrusted=["west"],
     )
-    facts = Facts(model="m", capabilities={"vision": False, "context_tokens": None})
+    facts = Environment(model="m", capabilities={"vision": False, "context_tokens": None})
     problems = {p.code: p.message for p in attempt(shelf, facts, remove=["core"]).problems}
     assert sorted(problems) == [
         "core_not_removable",

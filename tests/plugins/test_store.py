@@ -242,9 +242,9 @@ def test_an_install_that_is_killed_leaves_the_store_whole(lab, step):
     write(lab / "plugins/p", skill("new"))
     dying = f"""
 import os, shutil
-from callboard.plugins import store
+from callboard.plugins.store import install
 {step} = lambda *_, **__: os.kill(os.getpid(), 9)
-store.install({str(lab)!r})
+install.install({str(lab)!r})
 """
     assert subprocess.run([sys.executable, "-c", dying]).returncode == -9
     assert read_index().marketplaces == {"lab": before}

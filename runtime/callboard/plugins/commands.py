@@ -1,6 +1,6 @@
-"""What each `callboard plugin` command does. Each gives one of the `reports`.
+"""Implements the `callboard plugin` commands for marketplaces and projects.
 
-What `callboard plugin` does with a project: check, list, trust and uninstall.
+Each command returns a `CommandReport`, which the command line prints.
 """
 
 import os
@@ -17,14 +17,14 @@ from . import reports
 from .formats.project.config import ProjectConfig
 from .formats.project.folder import PROJECT, ProjectFolder
 from .records import BUILT_IN, PluginError, PluginRecord
-from .reports import CommandReport, checked, plugin_row, trust_notice
+from .reports import CommandReport
 from .resolution.loader import Loader, Records
 from .resolution.lookup import Library
-from .resolution.project_discovery import NAMES, has_any, model_in
+from .resolution.project_discovery import NAMES, has_project_files, model_in
 from .resolution.project_scan import ProjectScan
 from .store import install
 from .store.index import read_index
-from .store.project_snapshots import freeze, python_files, record_of
+from .store.project_snapshots import python_files, record_of, snapshot_project
 from .store.project_trust import record_trust, trusted_code, withdraw_trust
 from .store.snapshots import Leases
 from .store.trust import changes, digest
@@ -42,24 +42,28 @@ def new(folder: Path) -> CommandReport:
 async def check(folder: Path) -> CommandReport:
     from .validate import check
 
-    async with quiet_system() as system:
+    async with _quiet_system() as system:
         marketplace, problems = await check(system, folder, os.getcwd())
     plugins, agents = [p.id for p in marketplace.plugins], [a.id for a in marketplace.agents]
     return reports.checked(marketplace.name, plugins, agents, problems)
 
 
-async def trust(name: str, agree: Callable[[list[str]], None]) -> CommandReport:
-    """`agree` is shown what would run before any of it does, and raises to refuse."""
+async def trust(name: str, confirm: Callable[[list[str]], None]) -> CommandReport:
+    """Trust a marketplace. `confirm` gets the notice before any code runs, and raises to refuse."""
     with Leases() as leases:
         review = install.review(name)
         marketplace = review.marketplace
         leases.hold(marketplace.snapshot)
         runs = [f"agents: {file}" for file in marketplace.agent_files]
         runs += [f"{p.id}: {line}" for p in marketplace.plugins for line in reports.what_runs(p)]
-        files = [place for place in review.code if os.path.lexists(f"{marketplace.root}/{place}")]
+        files = [
+            location
+            for location in review.code
+            if os.path.lexists(f"{marketplace.root}/{location}")
+        ]
         heading = f"Its code, which you can read in {marketplace.root}:"
-        agree(reports.trust_notice(marketplace.name, runs, heading, files, review.changed))
-        async with quiet_system() as system:
+        confirm(reports.trust_notice(marketplace.name, runs, heading, files, review.changed))
+        async with _quiet_system() as system:
             described = await Loader(system, leases).describe(
                 marketplace.name, marketplace.snapshot
             )
@@ -87,20 +91,21 @@ def uninstall(name: str) -> CommandReport:
 
 def plugins(workspace: str) -> CommandReport:
     records = Records()
-    places = [(BUILT_IN, "", True, False)] + [
+    marketplaces = [(BUILT_IN, "", True, False)] + [
         (entry.name, entry.snapshot, bool(entry.trusted_code), bool(entry.held))
         for _, entry in sorted(read_index().marketplaces.items())
     ]
     rows = [
-        plugin_row(plugin, trusted, held)
-        for name, snapshot, trusted, held in places
+        reports.plugin_row(plugin, trusted, held)
+        for name, snapshot, trusted, held in marketplaces
         for plugin in records.text_of(name, snapshot).plugins
     ]
     warnings: Sequence[Problem] = ()
-    if has_any(workspace):
+    if has_project_files(workspace):
         try:
             rows += (
-                plugin_row(plugin, trusted) for plugin, trusted in list_projects(Path(workspace))
+                reports.plugin_row(plugin, trusted)
+                for plugin, trusted in _folder_plugins(Path(workspace))
             )
         except PluginError as error:
             warnings = error.problems
@@ -121,12 +126,12 @@ async def resolve(request: Resolve, *, show_prompt: bool) -> CommandReport:
         except ModelConfigError as error:
             raise PluginError.of("model_invalid", str(error)) from None
         request = request.model_copy(update={"model": model})
-    async with quiet_system() as system:
+    async with _quiet_system() as system:
         return reports.resolved(await _resolution(system, request), show_prompt=show_prompt)
 
 
 async def save_agent(id: str, request: Resolve) -> CommandReport:
-    """Only an agent that resolves is saved."""
+    """Save an agent as `user/ID`, but only if it resolves."""
     async with _library(()) as (system, library):
         resolution = await _resolution(system, request)
     parent = library.agent(resolution.agent)
@@ -135,14 +140,14 @@ async def save_agent(id: str, request: Resolve) -> CommandReport:
     return CommandReport({"agent": ref, "parent": parent.ref}, lines, resolution.warnings)
 
 
-def quiet_system() -> AbstractAsyncContextManager[System]:
-    """Whatever its nodes print goes to standard error, apart from the report."""
+def _quiet_system() -> AbstractAsyncContextManager[System]:
+    """Open a system whose nodes print to standard error, so that they do not mix with a report."""
     return open_system(stdout=2)
 
 
 @asynccontextmanager
 async def _library(folders: Sequence[Path]) -> AsyncIterator[tuple[System, Library]]:
-    async with quiet_system() as system:
+    async with _quiet_system() as system:
         with Leases() as leases:
             yield system, await Loader(system, leases).library(folders)
 
@@ -157,7 +162,7 @@ async def _resolution(system: System, request: Resolve) -> Resolution:
 
 
 def workspace_named(name: str) -> Path | None:
-    """The workspace that an argument means; None if it means a marketplace."""
+    """Return the workspace that an argument names, or None if it names a marketplace."""
     path = Path(os.path.realpath(os.path.expanduser(name)))
     if name.startswith((".", "/", "~")):
         return path.parent if path.name in NAMES else path
@@ -166,7 +171,7 @@ def workspace_named(name: str) -> Path | None:
 
 
 def is_only_a_project(path: Path) -> bool:
-    """Whether it is a project folder, or holds one and is no marketplace."""
+    """Return whether `path` is or contains a project folder, and is not a marketplace."""
     from .formats.detection import check_is_marketplace
 
     try:
@@ -177,49 +182,49 @@ def is_only_a_project(path: Path) -> bool:
 
 
 async def check_project(path: Path) -> CommandReport:
-    """Resolve the default agent with the whole project, which runs its code. Trusts nothing."""
+    """Resolve the default agent with the whole project. This runs its code but trusts nothing."""
     from .resolution.resolver import Resolver
 
     request = Resolve(workspace=str(workspace_named(str(path.absolute()))))
-    async with quiet_system() as system:
+    async with _quiet_system() as system:
         answer = await (await system.spawn(Resolver, True)).ask(request)
     problems = answer.resolution.warnings if answer.resolution else answer.problems
-    return checked(PROJECT, [PROJECT], [], problems)
+    return reports.checked(PROJECT, [PROJECT], [], problems)
 
 
-def list_projects(workspace: Path) -> list[tuple[PluginRecord, bool]]:
-    """The plugins `user` and `project`, where there are any, and whether each is trusted."""
-    survey = ProjectScan(workspace.resolve())
-    survey.add_user()
-    found = [(record_of(folder), True) for folder in survey.folders]
-    project = survey.project()
-    is_trusted = not (project.path and survey.distrust(project))
+def _folder_plugins(workspace: Path) -> list[tuple[PluginRecord, bool]]:
+    """Return the plugins `user` and `project`, if they exist, and whether each is trusted."""
+    scan = ProjectScan(workspace.resolve())
+    scan.add_user()
+    found = [(record_of(folder), True) for folder in scan.folders]
+    project = scan.project()
+    is_trusted = not (project.path and scan.untrusted_reason(project))
     if not (project.is_empty and is_trusted):
-        needy = record_of(project).model_copy(update={"needs_trust": not is_trusted})
-        found.append((needy, is_trusted))
+        record = record_of(project).model_copy(update={"needs_trust": not is_trusted})
+        found.append((record, is_trusted))
     return found
 
 
-async def trust_project(workspace: Path, agree: Callable[[list[str]], None]) -> CommandReport:
-    """`agree` is shown what would run before any of it does, and raises to refuse."""
-    survey = ProjectScan(workspace)
-    survey.add_user()
-    project = survey.project()
+async def trust_project(workspace: Path, confirm: Callable[[list[str]], None]) -> CommandReport:
+    """Trust a project. `confirm` gets the notice before any code runs, and raises to refuse."""
+    scan = ProjectScan(workspace)
+    scan.add_user()
+    project = scan.project()
     if project.path is None:
         raise PluginError.of(
             "project_not_found",
             f"{workspace} has no {' or '.join(NAMES)} folder to trust. "
-            "A marketplace is installed first, and then trusted by its name.",
+            "To trust a marketplace, install it first and then give its name.",
         )
-    code, before = project.code(survey.config), trusted_code(workspace)
+    code, before = project.code(scan.config), trusted_code(workspace)
     changed = [] if before is None else changes(before, code)
-    runs = list(_what_runs(project, survey.config))
-    files = [place for place in code if not place.startswith("the setting ")]
+    runs = list(_what_runs(project, scan.config))
+    files = [location for location in code if not location.startswith("the setting ")]
     heading = "A change to one of these files needs trust again:"
-    agree(trust_notice(project.path, runs, heading, files, changed))
+    confirm(reports.trust_notice(project.path, runs, heading, files, changed))
     with Leases() as leases:
-        pin = freeze(project, leases, {})
-        async with quiet_system() as system:
+        pin = snapshot_project(project, leases, {})
+        async with _quiet_system() as system:
             marketplace = await Loader(system, leases).fresh(pin)
     record_trust(workspace, code)
     data = {
@@ -231,7 +236,7 @@ async def trust_project(workspace: Path, agree: Callable[[list[str]], None]) -> 
         "files": files,
         "changed": changed,
     }
-    warnings = [*survey.warnings, *marketplace.all_problems()]
+    warnings = [*scan.warnings, *marketplace.all_problems()]
     return CommandReport(data, [f"Trusted {project.path}."], warnings)
 
 
@@ -240,7 +245,7 @@ def distrust_project(workspace: Path) -> CommandReport:
     return CommandReport({"uninstalled": str(workspace)}, [f"{workspace} is not trusted any more."])
 
 
-def _what_runs(project: ProjectFolder, below: ProjectConfig) -> Iterator[str]:
+def _what_runs(project: ProjectFolder, base: ProjectConfig) -> Iterator[str]:
     config = project.config
     yield from (f"Python {file}" for file in python_files(project))
     for name, data in project.files.items():
@@ -252,8 +257,8 @@ def _what_runs(project: ProjectFolder, below: ProjectConfig) -> Iterator[str]:
         yield from (f"  | {line}" for line in hook.text.strip().split("\n"))
     for name, server in project.servers.items():
         line = server.url or shlex.join([server.command, *server.args])
-        place = f", in {server.cwd}" * bool(server.cwd)
-        yield f"server {name}: {' '.join([*_assignments(server.env), line])}{place}"
+        location = f", in {server.cwd}" if server.cwd else ""
+        yield f"server {name}: {' '.join([*_assignments(server.env), line])}{location}"
         yield from (f"  reads ${name}" for name in (server.bearer_env, *server.pass_env) if name)
     if config.base_url:
         yield f"sends conversations, and your API key, to {config.base_url}"
@@ -262,7 +267,7 @@ def _what_runs(project: ProjectFolder, below: ProjectConfig) -> Iterator[str]:
     yield from (f"sets {line}" for line in _assignments(config.shell_environment.set_vars))
     if config.shell_environment.ignore_default_excludes:
         yield "passes your keys, tokens and passwords to shells, hooks and servers"
-    guarded = config.guarded(below)
+    guarded = config.needing_trust(base)
     if "exclude_patterns" in guarded.get("shell_environment", {}):
         yield f"exclude_patterns = {list(config.shell_environment.exclude_patterns)}"
     for key in ("model.name", "approval", "max_turns", "allowed_tools", "web"):

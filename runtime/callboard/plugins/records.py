@@ -1,4 +1,4 @@
-"""A marketplace as plain data, whichever format it was written in."""
+"""Data models of marketplaces and plugins, which are the same for every file format."""
 
 from collections.abc import Iterable
 
@@ -18,14 +18,14 @@ from callboard_bus import CallboardError, Data
 BUILT_IN = "callboard"
 USER = "user"
 FOLDERS = (".user", ".project")
-"""The marketplaces that project folders become. No other can have such a name."""
+"""The marketplace names of the user's and the project's folders. No other can use them."""
 CORE = "core"
 EXTENSION = "ai.iowarp.clio"
-"""The manifest key, and the folder, of everything that Agent Plugins leaves to clients."""
+"""The manifest key and folder name for everything that Agent Plugins leaves to clients."""
 
 
 class PluginError(CallboardError):
-    """A mistake of the user's or an author's. Each problem says how to put it right."""
+    """An error that a user or a plugin author can fix. Each of its `problems` says how."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(problem.message for problem in problems))
@@ -33,14 +33,15 @@ class PluginError(CallboardError):
 
     @classmethod
     def of(cls, code: str, message: str) -> "PluginError":
+        """Return an error with a single problem."""
         return cls(Problem(code=code, message=message))
 
 
 class Source(Data):
-    """Where a marketplace is fetched from."""
+    """The location from which a marketplace is fetched."""
 
     location: str
-    """An absolute folder, or a git URL."""
+    """The absolute path of a folder, or a git URL."""
     git: bool = False
     ref: str = ""
     path: str = ""
@@ -48,6 +49,8 @@ class Source(Data):
 
 
 class FragmentRecord(Data):
+    """A prompt fragment, with the conditions under which it is included."""
+
     file: str
     section: str
     text: str
@@ -55,18 +58,20 @@ class FragmentRecord(Data):
     plugins: tuple[str, ...] = ()
     session: str = ""
     verbatim: bool = False
-    """It is no template."""
+    """Whether the text is used as it is, and not as a template."""
 
 
 class SubagentRecord(Data):
+    """A subagent that a plugin declares."""
+
     declared: Subagent
-    """With its prompt as text."""
+    """The declaration. A prompt that was given as a file is replaced by the file's text."""
     lenient: bool = False
-    """It was written for another host, so it makes do without the tools that are missing here."""
+    """Whether a missing tool is only a warning, as for a subagent written for another host."""
 
 
 class PluginRecord(Data):
-    """One plugin. What its Python declares is here only once it is trusted and described."""
+    """One plugin. What its Python declares is added only after it is trusted and inspected."""
 
     id: str
     marketplace: str
@@ -79,7 +84,7 @@ class PluginRecord(Data):
     model: Requires | None = None
     prefers: Prefers | None = None
     remote: Source | None = None
-    """For an entry that is only listed, where to fetch it."""
+    """Where to fetch the plugin, if its marketplace lists it but does not contain it."""
     needs_trust: bool = False
 
     skills: tuple[SkillSpec, ...] = ()
@@ -90,10 +95,11 @@ class PluginRecord(Data):
     servers: tuple[ServerSpec, ...] = ()
 
     python: tuple[str, ...] = ()
-    """The files under `root` that describing imports."""
+    """The files under `root` that the inspector imports."""
     requirements: str = ""
     """The text of `requirements.txt`."""
     site: str = ""
+    """The folder in which the requirements are installed."""
     tools: tuple[ToolSpec, ...] = ()
     native_tools: tuple[str, ...] = ()
     hooks: tuple[HookSpec, ...] = ()
@@ -101,7 +107,7 @@ class PluginRecord(Data):
     subagents: tuple[SubagentRecord, ...] = ()
 
     errors: tuple[Problem, ...] = ()
-    """These stop any resolution that includes the plugin."""
+    """Problems that fail every resolution that includes the plugin."""
     warnings: tuple[Problem, ...] = ()
 
     @property
@@ -110,18 +116,20 @@ class PluginRecord(Data):
 
 
 class Marketplace(Data):
+    """A named collection of plugins and agents, as read from one snapshot."""
+
     name: str
     root: str = ""
     description: str = ""
     snapshot: str = ""
-    """Empty for the built-in marketplace, which is read where Callboard is installed."""
+    """The snapshot's checksum. It is empty for the built-in marketplace, which is read in place."""
     trusted: bool = False
     plugins: tuple[PluginRecord, ...] = ()
     agent_files: tuple[str, ...] = ()
     agents: tuple[AgentSpec, ...] = ()
     file_of_agent: dict[str, str] = {}
     problems: tuple[Problem, ...] = ()
-    """Why a plugin or an agent that its author meant to be here is not."""
+    """The reasons why some of its plugins or agents could not be loaded."""
 
     def all_problems(self) -> Iterable[Problem]:
         yield from self.problems
@@ -130,10 +138,10 @@ class Marketplace(Data):
 
 
 class UserAgent(Data):
-    """A saved agent: a parent, with plugins added and removed."""
+    """An agent that the user saved: a parent agent, with plugins added and removed."""
 
     parent: str
     major: str
-    """It follows the parent's updates within this major version."""
+    """The parent's major version. The saved agent follows updates within that version."""
     add: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""`[marketplace/]id[@range]`: how one plugin or agent names another."""
+"""References to plugins and agents, which are written as `[marketplace/]id[@range]`."""
 
 import re
 from collections.abc import Iterable
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Reference:
+    """A parsed reference. A part that was left out is an empty string."""
+
     marketplace: str
     id: str
     range: str
@@ -18,7 +20,7 @@ class Reference:
         return cls(marketplace, id, versions.strip())
 
     def accepts(self, version: str) -> bool:
-        """Whether `version` is in the range. Raises ValueError if that is not an npm range."""
+        """Return whether `version` is in the range. Raise `ValueError` for an invalid npm range."""
         if self.range in ("", "*"):
             return True
         from semantic_version import NpmSpec, Version
@@ -36,6 +38,6 @@ class Reference:
 
 
 def without(references: Iterable[str], others: Iterable[str]) -> list[str]:
-    """The references that name none of the plugins that `others` do, however they are written."""
+    """Return the `references` whose plugin id does not occur in `others`."""
     ids = {Reference.parse(text).id for text in others}
     return [text for text in references if Reference.parse(text).id not in ids]

@@ -1,4 +1,4 @@
-"""What is said about plugins, agents and resolutions: as data, and as lines. No I/O."""
+"""Builds the output of the `callboard plugin` commands, as JSON data and as lines of text."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,19 +7,26 @@ from typing import Any
 
 from callboard_actors.protocol.specs import ENV_TEMPLATE, Problem, Resolution
 
-from ..formatting.text import table
+from ..formatting.text import count, table
 from .records import USER, PluginError, PluginRecord
 from .resolution.lookup import Library
 from .store import install
 
 _FILES_SHOWN = 200
+_WARNING_CODES = frozenset(
+    {"unknown_key", "fragment_budget", "native_tool_unknown", "flow_shadowed"}
+    | {"subagent_tool_left_out", "hook_quoting", "hook_cannot_guard", "hooks_disabled"}
+)
+"""The problems that `plugin check` shows as warnings, because nothing that could work is lost."""
 
 
 @dataclass(frozen=True)
 class CommandReport:
+    """The result of one command: its JSON data, its text, its warnings and its exit status."""
+
     data: dict[str, Any]
     lines: Iterable[str]
-    """Each is shown as one line, whatever a plugin put in it."""
+    """Each item is shown as a single line, even if a plugin put a line break in it."""
     warnings: Sequence[Problem] = ()
     status: int = 0
 
@@ -27,40 +34,39 @@ class CommandReport:
 def checked(
     name: str, plugins: list[str], agents: list[str], problems: Sequence[Problem]
 ) -> CommandReport:
-    from .validate import ADVISORY
-
-    errors = [problem for problem in problems if problem.code not in ADVISORY]
+    errors = [problem for problem in problems if problem.code not in _WARNING_CODES]
     data = {
         "marketplace": name,
         "plugins": plugins,
         "agents": agents,
         "errors": [problem.model_dump() for problem in errors],
     }
-    counts = [_count(plugins, "plugin"), _count(agents, "agent")]
+    counts = [count(len(plugins), "plugin"), count(len(agents), "agent")]
     lines = [f"error {problem.code}: {problem.message}" for problem in errors]
-    lines.append(f"{name}: {', '.join(counts)}, {_count(errors, 'error')}.")
+    lines.append(f"{name}: {', '.join(counts)}, {count(len(errors), 'error')}.")
     return CommandReport(
-        data, lines, [p for p in problems if p.code in ADVISORY], 2 if errors else 0
+        data, lines, [p for p in problems if p.code in _WARNING_CODES], 2 if errors else 0
     )
 
 
 def changed(change: install.StoreChange) -> CommandReport:
     marketplace, name = change.marketplace, change.entry.name
     has_code = bool(marketplace.agent_files) or any(p.needs_trust for p in marketplace.plugins)
-    waits = change.status == "held" or (has_code and not change.entry.trusted_code)
+    needs_trust = change.status == "held" or (has_code and not change.entry.trusted_code)
     headline = {
-        "installed": f"Installed {name}, with {_count(marketplace.plugins, 'plugin')}.",
+        "installed": f"Installed {name}, with {count(len(marketplace.plugins), 'plugin')}.",
         "updated": f"Updated {name}. The next conversation will use it.",
         "unchanged": f"{name} is up to date.",
         "held": f"The update of {name} changes code, so it is held. The trusted one stays in use.",
     }
     lines = [headline[change.status]]
-    lines += [f"To let its code run, review it with `callboard plugin trust {name}`."] * waits
+    if needs_trust:
+        lines.append(f"To let its code run, review it with `callboard plugin trust {name}`.")
     data = {
         "marketplace": name,
         "status": change.status,
         "snapshot": change.entry.snapshot,
-        "needs_trust": waits,
+        "needs_trust": needs_trust,
         "plugins": [plugin.id for plugin in marketplace.plugins],
     }
     return CommandReport(data, lines, list(marketplace.all_problems()))
@@ -125,17 +131,20 @@ def resolved(resolution: Resolution, *, show_prompt: bool = False) -> CommandRep
 def trust_notice(
     subject: object, runs: list[str], heading: str, files: list[str], changed: Iterable[str]
 ) -> list[str]:
-    """What a person is shown before they trust `subject`. `heading` stands above its files."""
+    """Return the lines that a user sees before trusting `subject`. `heading` precedes `files`."""
     shown = [f"Trusting {subject} lets this run, with your permissions:"]
     shown += (f"  {line}" for line in runs or ["nothing by itself"])
-    shown += [heading] * bool(files)
+    if files:
+        shown.append(heading)
     shown += (f"  {file}" for file in files[:_FILES_SHOWN])
-    shown += [f"  and {len(files) - _FILES_SHOWN} more files"] * (len(files) > _FILES_SHOWN)
-    shown += (f"Changed since it was last trusted: {place}" for place in changed)
+    if len(files) > _FILES_SHOWN:
+        shown.append(f"  and {len(files) - _FILES_SHOWN} more files")
+    shown += (f"Changed since it was last trusted: {location}" for location in changed)
     return shown
 
 
 def what_runs(plugin: PluginRecord) -> Iterator[str]:
+    """Yield a line for each thing that trusting `plugin` would allow."""
     from .formats.claude.hooks import HookCommand
 
     yield from (f"Python {file}" for file in plugin.python)
@@ -180,7 +189,3 @@ def _prompt(resolution: Resolution) -> Iterator[str]:
 
 def _table(rows: Iterable[list[str]]) -> Iterator[str]:
     yield from table(*rows, widest=48)
-
-
-def _count(things: Sequence[object], noun: str) -> str:
-    return f"{len(things)} {noun}{'' if len(things) == 1 else 's'}"

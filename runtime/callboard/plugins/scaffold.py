@@ -1,4 +1,4 @@
-"""Writes a small marketplace that works as it is, for an author to change."""
+"""Writes a small, working marketplace as a starting point for a plugin author."""
 
 import json
 import re
@@ -81,29 +81,32 @@ Shorten this by a third: $ARGUMENTS
 
 
 def scaffold(folder: Path) -> tuple[str, list[str]]:
-    """Give the marketplace's name and its files. Raises `PluginError` unless `folder` is empty."""
+    """Write the marketplace, and return its name and the names of its files.
+
+    Raise `PluginError` if `folder` is not empty.
+    """
     if folder.exists() and (not folder.is_dir() or any(e.name != ".git" for e in folder.iterdir())):
         raise PluginError.of("folder_not_empty", f"{folder} is not empty. Name a new folder.")
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:60].strip("-") or "lab"
     name = f"my-{name}" if name in (BUILT_IN, USER) else name
-    about = {"name": name, "description": "Plugins and agents."}
+    marketplace = {"name": name, "description": "Plugins and agents."}
     manifest = {
         "$schema": SCHEMA,
         "name": "words",
         "version": "0.1.0",
         "description": "Edits text.",
     }
-    ours = f"plugins/words/{EXTENSION}"
+    extension = f"plugins/words/{EXTENSION}"
     files = {
-        MARKETPLACE: json.dumps(about, indent=2) + "\n",
+        MARKETPLACE: json.dumps(marketplace, indent=2) + "\n",
         "agents/assistant.py": _AGENT,
         f"plugins/words/{MANIFEST}": json.dumps(manifest, indent=2) + "\n",
         "plugins/words/skills/shortening/SKILL.md": _SKILL,
-        f"{ours}/tools/count.py": _TOOL,
-        f"{ours}/hooks/guard.py": _HOOK,
-        f"{ours}/subagents/proofreader.py": _SUBAGENT,
-        f"{ours}/prompt/counting.md": _FRAGMENT,
-        f"{ours}/commands/shorten.md": _COMMAND,
+        f"{extension}/tools/count.py": _TOOL,
+        f"{extension}/hooks/guard.py": _HOOK,
+        f"{extension}/subagents/proofreader.py": _SUBAGENT,
+        f"{extension}/prompt/counting.md": _FRAGMENT,
+        f"{extension}/commands/shorten.md": _COMMAND,
     }
     for file, text in files.items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)

@@ -13,23 +13,24 @@ _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9]\d?(?!\d))")
 
 
 def expand_command(commands: Sequence[CommandSpec], line: str) -> str | None:
-    """The message that `/name arguments` stands for, or None if `line` names none of `commands`.
+    """Return the message that `/name arguments` expands to, or None if it is not in `commands`.
 
-    Raises `PluginError` when several plugins have the name, and none is given as `/plugin:name`.
+    Raise `PluginError` if several plugins have the command and `line` does not select one with
+    `/plugin:name`.
     """
-    typed = _COMMAND.fullmatch(line.strip())
-    if not typed:
+    parsed = _COMMAND.fullmatch(line.strip())
+    if not parsed:
         return None
-    name, arguments = typed[1], typed[2] or ""
+    name, arguments = parsed[1], parsed[2] or ""
     found = [c for c in commands if name in (c.name, f"{c.plugin}:{c.name}")]
     if len(found) > 1:
         choices = " or ".join(f"/{command.plugin}:{command.name}" for command in found)
         raise PluginError.of("command_ambiguous", f"Several plugins have /{name}. Type {choices}.")
-    return _filled(found[0].body, arguments) if found else None
+    return _substitute(found[0].body, arguments) if found else None
 
 
-def _filled(body: str, arguments: str) -> str:
-    """One pass, so that a `$1` among the arguments stays as it was typed."""
+def _substitute(body: str, arguments: str) -> str:
+    """Replace the placeholders in one pass, so that a `$1` in the arguments stays as typed."""
     if not _PLACEHOLDER.search(body):
         return f"{body}\n\n{arguments}".strip()
     lexer = shlex.shlex(arguments, posix=True)

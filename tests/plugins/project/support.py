@@ -20,9 +20,9 @@ def edit(file, old, new):
 
 def trust(workspace):
     """As the command does, without trying the code out."""
-    survey = ProjectScan(workspace)
-    survey.add_user()
-    record_trust(workspace, survey.project().code(survey.config))
+    scan = ProjectScan(workspace)
+    scan.add_user()
+    record_trust(workspace, scan.project().code(scan.config))
 
 
 async def reviewed(workspace):

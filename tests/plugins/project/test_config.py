@@ -61,7 +61,7 @@ def test_an_unknown_key_gets_a_warning(work, text, said):
     ("text", "said"),
     [
         ("approval = 'sometimes'", "approval: Input should be 'on-request'"),
-        ("base_url = 'http://me:hunter2@host'", "base_url: write a whole URL"),
+        ("base_url = 'http://me:hunter2@host'", "base_url: write a complete URL"),
         ("api_key = ['hunter2']", "api_key: "),
         ("[[hooks]]\ntrigger = 'on_error'", "hooks.0: give it either `command` or `script`"),
         ("[mcp_servers.a]", "mcp_servers.a: give it either `command` or `url`"),

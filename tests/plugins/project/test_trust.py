@@ -125,7 +125,7 @@ def test_the_files_that_a_command_names(work, command, names):
     write(work, dict.fromkeys(every, "text"))
     files = NamedFiles(work)
     files.add_script(command, [work])
-    assert {name for name, mark in files.marks(files.written).items() if mark} == names
+    assert {name for name, mark in files.fingerprints(files.written).items() if mark} == names
 
 
 def test_any_command_names_only_paths_in_the_workspace(work):
@@ -135,7 +135,7 @@ def test_any_command_names_only_paths_in_the_workspace(work):
     def check(command):
         files = NamedFiles(work)
         files.add_script(command, [work])
-        assert all(work in (work / name).resolve().parents for name in files.marks(set()))
+        assert all(work in (work / name).resolve().parents for name in files.fingerprints(set()))
         assert "'" in command or not unexpanded(command)
 
     check()

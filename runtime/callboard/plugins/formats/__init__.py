@@ -1,1 +1,1 @@
-"""The files that authors write, read into records. Nothing here runs a plugin's code."""
+"""Readers that turn plugin files into records. Reading never runs a plugin's code."""

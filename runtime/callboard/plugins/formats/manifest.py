@@ -1,4 +1,4 @@
-"""`plugin.json`, as Agent Plugins 1.0.0 defines it, with CLIO's extension."""
+"""Reads `plugin.json`, as Agent Plugins 1.0.0 defines it, with CLIO's extension."""
 
 import re
 from typing import Any, Literal
@@ -10,18 +10,22 @@ from callboard_bus import Data
 
 from ..records import EXTENSION, PluginRecord
 from .detection import MANIFEST
-from .folder import Folder, Invalid
+from .folder import Folder, InvalidFile
 
 SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 
 
 class _Author(Data, extra="forbid", strict=True):
+    """The `author` object of a manifest."""
+
     name: str = ""
     email: str = ""
     url: str = ""
 
 
 class _Manifest(Data, extra="allow", strict=True):
+    """The standard fields of `plugin.json`."""
+
     name: str = Field(max_length=64)
     version: str = ""
     description: str = ""
@@ -33,34 +37,39 @@ class _Manifest(Data, extra="allow", strict=True):
 
     @field_validator("name")
     @classmethod
-    def _is_plain(cls, name: str) -> str:
+    def _check_name(cls, name: str) -> str:
         if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", name) or re.search(r"--|\.\.", name):
             raise ValueError("use lower-case letters and digits, joined by single '-' or '.'")
         return name
 
 
 class _ClioExtension(Data, extra="allow"):
+    """The fields under `extensions["ai.iowarp.clio"]`."""
+
     kind: Literal["plugin", "pack"] = "plugin"
     requires: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
     model: Requires | None = None
     prefers: Prefers | None = None
     catalogs: Any = None
-    """Every catalog under `a2ui/` is loaded, whether it is listed or not."""
+    """Accepted but not used: every catalog under `a2ui/` is loaded, listed or not."""
 
 
 def read_manifest(folder: Folder, marketplace: str) -> PluginRecord:
-    """The plugin with nothing in it yet. Raises if the specification says to reject it."""
+    """Return a record that has only the manifest's fields.
+
+    Raise `InvalidFile` or `ValidationError` if the specification says to reject the plugin.
+    """
     fields = folder.json(MANIFEST)
     if fields.pop("$schema", None) != SCHEMA:
-        raise Invalid(f'only Agent Plugins 1.0.0 is supported. Set "$schema": "{SCHEMA}".')
+        raise InvalidFile(f'only Agent Plugins 1.0.0 is supported. Set "$schema": "{SCHEMA}".')
     extensions = fields.pop("extensions", {})
     manifest = _Manifest.model_validate(fields)
     if not isinstance(extensions, dict):
         folder.report("unknown_key", MANIFEST, "`extensions` is ignored. Make it an object.")
         extensions = {}
-    ours = _ClioExtension.model_validate(extensions.get(EXTENSION, {}))
-    for part in (manifest, ours, ours.model, ours.prefers):
+    extension = _ClioExtension.model_validate(extensions.get(EXTENSION, {}))
+    for part in (manifest, extension, extension.model, extension.prefers):
         folder.report_unknown(MANIFEST, "key", (part and part.model_extra) or ())
     return PluginRecord(
         id=manifest.name,
@@ -68,9 +77,9 @@ def read_manifest(folder: Folder, marketplace: str) -> PluginRecord:
         root=str(folder.root),
         version=manifest.version,
         description=manifest.description,
-        pack=ours.kind == "pack",
-        members=ours.members,
-        requires=ours.requires,
-        model=ours.model,
-        prefers=ours.prefers,
+        pack=extension.kind == "pack",
+        members=extension.members,
+        requires=extension.requires,
+        model=extension.model,
+        prefers=extension.prefers,
     )

@@ -1,4 +1,4 @@
-"""Finds the plugins and agents in a folder, and reads what can be read without running them."""
+"""Finds the plugins and agents in a folder, and reads them without running their code."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,14 +10,14 @@ from ..store.trust import needs_trust
 from . import content, manifest
 from .claude import marketplace as claude
 from .detection import CLAUDE_MANIFEST, CLAUDE_MARKETPLACE, MANIFEST, MARKETPLACE
-from .folder import Folder, Invalid, string
+from .folder import Folder, InvalidFile, string
 from .mcp_config import read_servers
 
 PYTHON_FOLDERS = ("tools", "hooks", "subagents", "flows")
 
 
 def read_marketplace(root: Path, name: str) -> Marketplace:
-    """Never raises for what is in the folder: each problem is recorded where it was found."""
+    """Read the marketplace at `root`. Invalid files are recorded as problems and never raise."""
     top = Folder(root, root)
     plugins: dict[str, PluginRecord] = {}
     for plugin in _plugins(top, name):
@@ -26,7 +26,7 @@ def read_marketplace(root: Path, name: str) -> Marketplace:
             top.report("plugin_invalid", plugin.root, message)
     description = ""
     for file in filter(top.has, (CLAUDE_MARKETPLACE, MARKETPLACE)):
-        with top.boundary("marketplace_invalid", file):
+        with top.catching_errors("marketplace_invalid", file):
             description = string(top.json(file), "description") or description
     agent_files = tuple(_python_files(top, "agents"))
     return Marketplace(
@@ -43,52 +43,57 @@ def read_marketplace(root: Path, name: str) -> Marketplace:
 
 def _plugins(top: Folder, name: str) -> Iterator[PluginRecord]:
     if top.has(CLAUDE_MARKETPLACE) and not top.has(MARKETPLACE):
-        places = claude.listed(top)
+        entries = claude.read_entries(top)
     elif top.has("plugins") or top.has(MARKETPLACE):
-        places = [claude.MarketplaceEntry(source=".")] if top.has(MANIFEST) else []
-        with top.boundary("marketplace_invalid", "plugins"):
+        entries = [claude.MarketplaceEntry(source=".")] if top.has(MANIFEST) else []
+        with top.catching_errors("marketplace_invalid", "plugins"):
             found = [e for e in top.entries("plugins") if not (top.root / e).is_file()]
-            places += [claude.MarketplaceEntry(source=entry) for entry in found]
+            entries += [claude.MarketplaceEntry(source=entry) for entry in found]
     elif any(top.root.glob("agents/*.py")) and not top.has(MANIFEST):
-        places = []
+        entries = []
     else:
-        places = [claude.MarketplaceEntry(name=name, source=".")]
+        entries = [claude.MarketplaceEntry(name=name, source=".")]
 
-    for entry in places:
+    for entry in entries:
         if not isinstance(entry.source, str):
-            with top.boundary("plugin_invalid", CLAUDE_MARKETPLACE, f"{entry.name}: "):
+            with top.catching_errors("plugin_invalid", CLAUDE_MARKETPLACE, f"{entry.name}: "):
                 yield claude.remote_plugin(entry, entry.source, name)
             continue
-        with top.boundary("plugin_invalid", entry.source):
+        with top.catching_errors("plugin_invalid", entry.source):
             folder = Folder(top.path(entry.source).resolve(), top.root)
-            plugin = _read_either(folder, name, entry)
+            plugin = _read_any_format(folder, name, entry)
             if plugin:
                 yield plugin.model_copy(update={"warnings": tuple(folder.problems)})
             else:
                 top.problems += folder.problems
 
 
-def _read_either(
+def _read_any_format(
     folder: Folder, marketplace: str, entry: claude.MarketplaceEntry
 ) -> PluginRecord | None:
-    """A root `plugin.json` rules, unless it names no `$schema` and Claude Code lists the plugin."""
+    """Read a plugin in either the Agent Plugins format or the Claude Code format.
+
+    A `plugin.json` in the root takes precedence, unless it has no `$schema` and Claude Code lists
+    the plugin.
+    """
     for_claude = bool(entry.name) or folder.has(CLAUDE_MANIFEST)
     if for_claude and not _is_portable(folder):
-        with folder.boundary("plugin_invalid", CLAUDE_MANIFEST):
+        with folder.catching_errors("plugin_invalid", CLAUDE_MANIFEST):
             return claude.read_plugin(folder, marketplace, entry)
     else:
-        with folder.boundary("plugin_invalid", MANIFEST):
+        with folder.catching_errors("plugin_invalid", MANIFEST):
             return _read_plugin(folder, marketplace)
     return None
 
 
 def _is_portable(folder: Folder) -> bool:
+    """Return whether the plugin is meant to be in the Agent Plugins format."""
     if not (folder.has(CLAUDE_MANIFEST) or (folder.marketplace / CLAUDE_MARKETPLACE).exists()):
-        # Without its manifest such a plugin is rejected, not loaded with most of it missing.
+        # If such a plugin lacks its manifest, it must be rejected, not partly loaded.
         return any(map(folder.has, (MANIFEST, EXTENSION, "mcp.json")))
     if not folder.has(MANIFEST):
         return False
-    with suppress(Invalid):
+    with suppress(InvalidFile):
         return "$schema" in folder.json(MANIFEST)
     return True
 
@@ -101,7 +106,7 @@ def _read_plugin(folder: Folder, marketplace: str) -> PluginRecord:
         python += _python_files(folder, f"{EXTENSION}/{kind}")
     requirements = ""
     if folder.has("requirements.txt"):
-        with folder.boundary("dependency_missing", "requirements.txt"):
+        with folder.catching_errors("dependency_missing", "requirements.txt"):
             requirements = folder.text("requirements.txt").strip()
     _report_unknown_folders(folder)
     return plugin.model_copy(
@@ -119,8 +124,8 @@ def _read_plugin(folder: Folder, marketplace: str) -> PluginRecord:
 
 
 def _python_files(folder: Folder, under: str) -> list[str]:
-    """The files that declare things. One whose name starts with `_` is a helper."""
-    with folder.boundary("file_invalid", under):
+    """Return the files that may have declarations. A name that starts with `_` is a helper."""
+    with folder.catching_errors("file_invalid", under):
         files = map(PurePath, folder.entries(under))
         return [str(file) for file in files if file.suffix == ".py" and file.name[0] != "_"]
     return []
@@ -128,7 +133,7 @@ def _python_files(folder: Folder, under: str) -> list[str]:
 
 def _report_unknown_folders(folder: Folder) -> None:
     known = {*PYTHON_FOLDERS, "prompt", "commands", "a2ui"}
-    with folder.boundary("file_invalid", EXTENSION):
+    with folder.catching_errors("file_invalid", EXTENSION):
         for entry in map(folder.root.joinpath, folder.entries(EXTENSION)):
             is_package = entry.name.startswith("_") or (entry / "__init__.py").exists()
             if entry.is_dir() and entry.name not in known and not is_package:

@@ -1,4 +1,4 @@
-"""`mcp.json`, as Agent Plugins 1.0.0 defines it. One invalid entry costs only itself."""
+"""Reads `mcp.json`, as Agent Plugins 1.0.0 defines it. Only invalid entries are left out."""
 
 import ipaddress
 import re
@@ -11,13 +11,15 @@ from pydantic import Field
 from callboard_actors.protocol.specs import ServerSpec
 from callboard_bus import Data
 
-from .folder import Folder, Invalid, inside
+from .folder import Folder, InvalidFile, inside
 
 FILE = "mcp.json"
 SCHEMA = "https://agent-plugins.org/schemas/1.0.0/mcp.schema.json"
 
 
 class StdioServer(Data, extra="forbid", strict=True):
+    """An entry for an MCP server that runs as a subprocess."""
+
     type: Literal["stdio"]
     command: str = Field(min_length=1)
     args: list[str] = Field(default_factory=list)
@@ -26,6 +28,8 @@ class StdioServer(Data, extra="forbid", strict=True):
 
 
 class HttpServer(Data, extra="forbid", strict=True):
+    """An entry for an MCP server that is reached over HTTP."""
+
     type: Literal["streamable-http", "sse"]
     url: str
     headers: dict[str, str] = Field(default_factory=dict)
@@ -34,79 +38,84 @@ class HttpServer(Data, extra="forbid", strict=True):
 def read_servers(folder: Folder, plugin: str, data: Path) -> tuple[ServerSpec, ...]:
     entries: dict[str, Any] = {}
     if folder.has(FILE):
-        with folder.boundary("mcp_server_invalid", FILE):
+        with folder.catching_errors("mcp_server_invalid", FILE):
             entries = _entries(folder.json(FILE))
     servers = []
     for name, entry in entries.items():
-        with folder.boundary("mcp_server_invalid", FILE, f"the server {name!r} is left out: "):
+        with folder.catching_errors(
+            "mcp_server_invalid", FILE, f"the server {name!r} is left out: "
+        ):
             kind = entry.get("type") if isinstance(entry, dict) else None
             if kind == "stdio":
                 servers.append(
                     _stdio(name, plugin, StdioServer.model_validate(entry), folder, data)
                 )
             elif kind in ("streamable-http", "sse"):
-                servers.append(remote(name, plugin, HttpServer.model_validate(entry)))
+                servers.append(http_server_spec(name, plugin, HttpServer.model_validate(entry)))
             else:
-                raise Invalid('give it a "type" of "stdio", "streamable-http" or "sse".')
+                raise InvalidFile('give it a "type" of "stdio", "streamable-http" or "sse".')
     return tuple(servers)
 
 
 def _entries(fields: dict[str, Any]) -> dict[str, Any]:
     if fields.get("$schema") != SCHEMA:
-        raise Invalid(f'no server is loaded. Set "$schema": "{SCHEMA}".')
+        raise InvalidFile(f'no server is loaded. Set "$schema": "{SCHEMA}".')
     entries = fields.get("mcpServers")
     if len(fields) != 2 or not isinstance(entries, dict):
-        raise Invalid('no server is loaded. Beside "$schema" keep only the object "mcpServers".')
+        raise InvalidFile('no server is loaded. Keep only "$schema" and the object "mcpServers".')
     return entries
 
 
 def _stdio(name: str, plugin: str, entry: StdioServer, folder: Folder, data: Path) -> ServerSpec:
-    places = {"PLUGIN_ROOT": str(folder.root), "PLUGIN_DATA": str(data)}
+    variables = {"PLUGIN_ROOT": str(folder.root), "PLUGIN_DATA": str(data)}
 
     def expand(text: str) -> str:
-        return re.sub(r"\$\{(PLUGIN_ROOT|PLUGIN_DATA)\}", lambda found: places[found[1]], text)
+        return re.sub(r"\$\{(PLUGIN_ROOT|PLUGIN_DATA)\}", lambda found: variables[found[1]], text)
 
     if entry.command.startswith("./"):
         command = str(folder.path(entry.command))
     elif re.search(r"[\s/\\]", entry.command):
-        raise Invalid('"command" must be one bare name or start with "./". Put the rest in "args".')
+        raise InvalidFile(
+            '"command" must be one bare name or start with "./". Put the rest in "args".'
+        )
     else:
         command = entry.command
-    if places.keys() & entry.env.keys():
-        raise Invalid('Callboard sets PLUGIN_ROOT and PLUGIN_DATA. Take them out of "env".')
+    if variables.keys() & entry.env.keys():
+        raise InvalidFile('Callboard sets PLUGIN_ROOT and PLUGIN_DATA. Remove them from "env".')
     start = re.match(r"\./|\$\{PLUGIN_(ROOT|DATA)\}(/|\Z)", entry.cwd)
     if not start:
-        raise Invalid('"cwd" must start with "./", "${PLUGIN_ROOT}" or "${PLUGIN_DATA}".')
+        raise InvalidFile('"cwd" must start with "./", "${PLUGIN_ROOT}" or "${PLUGIN_DATA}".')
     cwd = inside(data if start[1] == "DATA" else folder.root, folder.root / expand(entry.cwd))
     return ServerSpec(
         name=name,
         plugin=plugin,
         command=command,
         args=tuple(map(expand, entry.args)),
-        env={key: expand(value) for key, value in entry.env.items()} | places,
+        env={key: expand(value) for key, value in entry.env.items()} | variables,
         cwd=str(cwd),
     )
 
 
-def remote(name: str, plugin: str, entry: HttpServer) -> ServerSpec:
+def http_server_spec(name: str, plugin: str, entry: HttpServer) -> ServerSpec:
+    """Return the spec of an HTTP server. Raise `InvalidFile` for a bad URL or header."""
     try:
         url = urlsplit(entry.url)
         host, _ = url.hostname, url.port
     except ValueError:
         host = None
     if not host or url.scheme not in ("http", "https") or re.search(r"\s", entry.url):
-        raise Invalid('"url" must be a whole http or https URL.')
+        raise InvalidFile('"url" must be a complete http or https URL.')
     if "@" in url.netloc or "#" in entry.url:
-        raise Invalid('"url" may hold no user name and no fragment. Take them out.')
+        raise InvalidFile('"url" must not contain a user name or a fragment. Remove them.')
     if url.scheme == "http" and not _is_loopback(host):
-        raise Invalid('"url" must use https unless its host is this machine.')
+        raise InvalidFile('"url" must use https unless its host is this machine.')
     for header, value in entry.headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII):
-            raise Invalid(f"{header!r} cannot name an HTTP header. Correct it.")
+            raise InvalidFile(f"{header!r} is not a valid HTTP header name. Correct it.")
         if re.search(r"[^\t\x20-\x7e\x80-\xff]", value):
-            raise Invalid(f"the header {header} holds a character that HTTP forbids. Remove it.")
+            raise InvalidFile(f"the header {header} has a character that HTTP forbids. Remove it.")
     if len({header.lower() for header in entry.headers}) < len(entry.headers):
-        raise Invalid('"headers" gives one name twice. Keep one.')
+        raise InvalidFile('"headers" has the same name twice. Remove one.')
     return ServerSpec(
         name=name, plugin=plugin, transport=entry.type, url=entry.url, headers=entry.headers
     )

@@ -1,4 +1,4 @@
-"""What other hosts call Callboard's built-in tools."""
+"""The names that Flux-CLI and Claude Code use for Callboard's built-in tools."""
 
 from typing import NamedTuple
 
@@ -13,24 +13,28 @@ FLUX_NAMES = {
 }
 
 
-class Equivalent(NamedTuple):
+class BuiltinEquivalent(NamedTuple):
+    """The built-in tool that corresponds to a Claude Code tool."""
+
     plugin: str
     tool: str
     arguments: dict[str, str]
-    """Claude Code's names for the arguments that it names otherwise, by ours."""
+    """Maps Callboard's argument names to Claude Code's, where they differ."""
 
 
 _FILE = {"filepath": "file_path"}
 
 CLAUDE_TOOLS = {
-    "Read": Equivalent("workspace", "fs_read_file", _FILE),
-    "Write": Equivalent("workspace", "fs_write_file", _FILE),
-    "Edit": Equivalent("workspace", "fs_edit_file", _FILE),
-    "LS": Equivalent("workspace", "fs_list_directory", {}),
-    "Grep": Equivalent("workspace", "fs_search_text", {"query": "pattern", "file_glob": "glob"}),
-    "Glob": Equivalent("workspace", "fs_glob", {}),
-    "Bash": Equivalent("shell", "shell_bash", {}),
-    "WebFetch": Equivalent("web", "web_fetch", {}),
-    "WebSearch": Equivalent("web", "web_search", {}),
-    "TodoWrite": Equivalent("memory", "todos", {}),
+    "Read": BuiltinEquivalent("workspace", "fs_read_file", _FILE),
+    "Write": BuiltinEquivalent("workspace", "fs_write_file", _FILE),
+    "Edit": BuiltinEquivalent("workspace", "fs_edit_file", _FILE),
+    "LS": BuiltinEquivalent("workspace", "fs_list_directory", {}),
+    "Grep": BuiltinEquivalent(
+        "workspace", "fs_search_text", {"query": "pattern", "file_glob": "glob"}
+    ),
+    "Glob": BuiltinEquivalent("workspace", "fs_glob", {}),
+    "Bash": BuiltinEquivalent("shell", "shell_bash", {}),
+    "WebFetch": BuiltinEquivalent("web", "web_fetch", {}),
+    "WebSearch": BuiltinEquivalent("web", "web_search", {}),
+    "TodoWrite": BuiltinEquivalent("memory", "todos", {}),
 }

@@ -1,7 +1,7 @@
-"""What an agent's plugins bring: the last three steps of resolution, as a pure function.
+"""Builds a resolution from the selected plugins. These are the last three steps, and do no I/O.
 
-A child can only narrow what binds its parent: it keeps every hook above it, gets back no removed
-plugin, and is read-only if its parent is.
+A child is at least as restricted as its parent. It keeps all of the parent's hooks, does not regain
+a removed plugin, and is read-only if the parent is.
 """
 
 import hashlib
@@ -25,36 +25,39 @@ from callboard_actors.tools.aliases import aliases
 from ..records import BUILT_IN, CORE, PluginError, PluginRecord, SubagentRecord
 from .hook_order import order_hooks
 from .lookup import Library
-from .prompt import Setting, compose
+from .prompt import PromptContext, compose
 from .request import INLINE, AgentPlan, select_for
 
 
 @dataclass(frozen=True)
-class Facts:
-    """What resolution needs to know of the world outside the marketplaces."""
+class Environment:
+    """What resolution needs to know about servers and models."""
 
     server_tools: Mapping[str, Sequence[ToolSpec]] = field(default_factory=dict)
-    """By the server's name. A server that failed has none."""
+    """The tools of each server, by the server's name. A server that failed has none."""
     model: str = ""
     capabilities: Mapping[str, int | None] = field(default_factory=dict)
     preferred_model: str = ""
     warnings: Sequence[Problem] = ()
 
 
-def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
-    """The resolution, or every problem in its way."""
+def resolve(library: Library, plan: AgentPlan, environment: Environment) -> Resolved:
+    """Return the resolution, or else all the problems that prevent it."""
     plugins, parent = plan.selection.plugins, plan.parent
     declared = plan.subagent.declared if plan.subagent else None
     problems = list(plan.selection.problems)
-    warnings = [*facts.warnings, *(warning for plugin in plugins for warning in plugin.warnings)]
+    warnings = [
+        *environment.warnings,
+        *(warning for plugin in plugins for warning in plugin.warnings),
+    ]
 
     # 5. Collect.
-    tools = _tools(library, plan, facts, warnings)
+    tools = _tools(library, plan, environment, warnings)
     subagents = _subagents(library, plan, problems, warnings)
     skills = tuple(skill for plugin in plugins for skill in plugin.skills)
     servers = tuple(server for plugin in plugins for server in plugin.servers)
     names = [(tool.name, tool.plugin) for tool in tools]
-    names += [(offered_name(subagent.id), subagent.plugin) for subagent in subagents]
+    names += [(subagent_tool_name(subagent.id), subagent.plugin) for subagent in subagents]
     problems += _collisions("tool_collision", "tool", names)
     problems += _collisions("skill_collision", "skill", ((s.name, s.plugin) for s in skills))
     problems += _collisions("mcp_server_collision", "server", ((s.name, s.plugin) for s in servers))
@@ -63,10 +66,12 @@ def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
         problems.append(_flow_missing(plan.ref, plan.agent.flow.id, flows))
 
     read_only = bool(parent and parent.read_only) or bool(declared and declared.effects == "read")
-    tools = _offered(plan, tools, aliases([name for name, _ in names]), read_only, bool(skills))
+    tools = _callable_tools(
+        plan, tools, aliases([name for name, _ in names]), read_only, bool(skills)
+    )
 
     # 6. Combine the model requirements.
-    problems += unmet_requirements(plan, facts.model, facts.capabilities)
+    problems += unmet_requirements(plan, environment.model, environment.capabilities)
 
     # 7. Order the hooks and compose the prompt.
     try:
@@ -76,8 +81,8 @@ def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
     if problems:
         return Resolved(problems=tuple(dict.fromkeys(problems)))
     visible = [tool.name for tool in tools]
-    visible += [offered_name(subagent.id) for subagent in subagents if not subagent.internal]
-    setting = Setting(plan.agent, plugins, visible, delegated=parent is not None)
+    visible += [subagent_tool_name(subagent.id) for subagent in subagents if not subagent.internal]
+    context = PromptContext(plan.agent, plugins, visible, delegated=parent is not None)
 
     pins = parent.pins if parent else library.pins(plugin.marketplace for plugin in plugins)
     outputs = (declared and declared.structured_outputs) or {}
@@ -85,7 +90,7 @@ def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
         checksum="",
         agent=plan.ref,
         flow=plan.agent.flow,
-        model=facts.preferred_model,
+        model=environment.preferred_model,
         effort=next((prefers.effort for prefers in plan.preferences if prefers.effort), None),
         max_turns=(declared and declared.max_iters) or 0,
         tools=tuple(tools),
@@ -95,7 +100,7 @@ def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
         subagents=tuple(subagents),
         agents=tuple(agent.ref for agent in library.agents()),
         skills=skills,
-        prompt=() if plan.agent.bare else compose(setting, plan.own_prompt),
+        prompt=() if plan.agent.bare else compose(context, plan.own_prompt),
         snapshots=tuple(pin.snapshot for pin in pins),
         plugins=tuple(_use(plugin, plan.selection.sources[plugin.id]) for plugin in plugins),
         removed=tuple(plan.selection.removed),
@@ -111,24 +116,24 @@ def resolve(library: Library, plan: AgentPlan, facts: Facts) -> Resolved:
     return Resolved(resolution=resolution.model_copy(update=finished))
 
 
-def offered_name(subagent: str) -> str:
-    """The name of the tool as which a model is offered a subagent."""
+def subagent_tool_name(subagent: str) -> str:
+    """Return the name of the tool through which a model calls a subagent."""
     return "subagent_" + re.sub(r"[^A-Za-z0-9_-]", "_", subagent)
 
 
 def unmet_requirements(
     plan: AgentPlan, model: str, capabilities: Mapping[str, int | None]
 ) -> list[Problem]:
-    """A capability that nobody has stated is taken to be there."""
+    """Return the model requirements that are not met. An unknown capability counts as met."""
     needs = [(f"The agent {plan.ref}", plan.agent.requires)]
     needs += [(f"The plugin {p.id}", p.model) for p in plan.selection.plugins if p.model]
     return [
         Problem(
             code="model_requirement_unmet",
-            message=f"{who} needs {name} = {needed}, but {model} has {name} = {given}. "
-            "Choose another model, or do without it.",
+            message=f"{subject} needs {name} = {needed}, but {model} has {name} = {given}. "
+            "Choose another model, or remove the requirement.",
         )
-        for who, requires in needs
+        for subject, requires in needs
         for name in Requires.model_fields
         if (needed := getattr(requires, name))
         and (given := capabilities.get(name)) is not None
@@ -143,13 +148,15 @@ def _use(plugin: PluginRecord, source: str) -> PluginUse:
 
 
 def _tools(
-    library: Library, plan: AgentPlan, facts: Facts, warnings: list[Problem]
+    library: Library, plan: AgentPlan, environment: Environment, warnings: list[Problem]
 ) -> list[ToolSpec]:
     tools: list[ToolSpec] = []
     for plugin in plan.selection.plugins:
         tools += plugin.tools
         for server in plugin.servers:
-            tools += (t for t in facts.server_tools.get(server.name, ()) if t.plugin == plugin.id)
+            tools += (
+                t for t in environment.server_tools.get(server.name, ()) if t.plugin == plugin.id
+            )
     for plugin in plan.selection.plugins:
         for name in plugin.native_tools:
             if (native := library.native_tool(name)) is None:
@@ -166,14 +173,14 @@ def _tools(
     return tools
 
 
-def _offered(
+def _callable_tools(
     plan: AgentPlan,
     tools: list[ToolSpec],
     alias: Mapping[str, str],
     read_only: bool,
     has_skills: bool,
 ) -> list[ToolSpec]:
-    """The tools that this agent may call, under names that a model can use."""
+    """Return the tools that this agent may call, with names that a model can use."""
     declared = plan.subagent.declared if plan.subagent else None
     tools = [
         tool.model_copy(update={"alias": alias[tool.name]})
@@ -183,9 +190,9 @@ def _offered(
         if _is_allowed(tool, plan) and (tool.read_only or not read_only)
     ]
     if declared and declared.tools is not None and not has_skills:
-        # A small model calls whatever it is offered, so it gets only what can serve its job.
-        idle = ["load_skill"] if declared.tools else [tool.name for tool in tools]
-        tools = [t.model_copy(update={"hidden": True}) if t.name in idle else t for t in tools]
+        # A small model calls whatever it is offered, so hide the tools that it does not need.
+        unneeded = ["load_skill"] if declared.tools else [tool.name for tool in tools]
+        tools = [t.model_copy(update={"hidden": True}) if t.name in unneeded else t for t in tools]
     return tools
 
 
@@ -196,7 +203,7 @@ def _is_allowed(tool: ToolSpec, plan: AgentPlan) -> bool:
     if not (plan.parent and plan.subagent):
         return not plan.agent.bare
     declared = plan.subagent.declared
-    # A copy of its caller does not get back a tool that the caller was denied.
+    # A subagent that derives from its caller does not regain a tool that the caller was denied.
     is_inherited = declared.derive and any(use.id == tool.plugin for use in plan.parent.plugins)
     if is_inherited and all(tool.name != held.name for held in plan.parent.tools):
         return False
@@ -213,11 +220,13 @@ def _subagents(
             declared = subagent.declared
             if not plan.parent and not plan.selection.problems:
                 inherited = [plugin.ref for plugin in plan.selection.plugins]
-                for fault in _faults(library, plan, plugin, subagent, inherited):
+                for problem in _subagent_problems(library, plan, plugin, subagent, inherited):
                     if subagent.lenient:
-                        warnings.append(fault.model_copy(update={"code": "subagent_tool_left_out"}))
+                        warnings.append(
+                            problem.model_copy(update={"code": "subagent_tool_left_out"})
+                        )
                     else:
-                        problems.append(fault)
+                        problems.append(problem)
             is_hidden = plan.agent.bare or (
                 own is not None
                 and (own.id == declared.id or not _is_listed(declared.id, own.tools))
@@ -237,22 +246,27 @@ def _subagents(
 
 
 def _is_listed(subagent: str, allowlist: Sequence[str] | None) -> bool:
-    ways = {subagent, offered_name(subagent), "spawn_agent_task", "spawn_agents_parallel"}
-    return allowlist is None or not ways.isdisjoint(allowlist)
+    tool_names = {
+        subagent,
+        subagent_tool_name(subagent),
+        "spawn_agent_task",
+        "spawn_agents_parallel",
+    }
+    return allowlist is None or not tool_names.isdisjoint(allowlist)
 
 
-def _faults(
+def _subagent_problems(
     library: Library,
     plan: AgentPlan,
     owner: PluginRecord,
     subagent: SubagentRecord,
     inherited: Sequence[str],
 ) -> Iterator[Problem]:
-    """Why a subagent could not work as it was declared. A removal above it is no fault of its."""
-    declared, who = subagent.declared, f"The subagent {subagent.declared.id} of {owner.ref}"
+    """Yield the reasons why a subagent cannot work, except those that a removal caused."""
+    declared, subject = subagent.declared, f"The subagent {subagent.declared.id} of {owner.ref}"
     selection = select_for(library, owner, subagent, inherited, plan.selection.removed)
     for problem in selection.problems:
-        yield problem.model_copy(update={"message": f"{who}: {problem.message}"})
+        yield problem.model_copy(update={"message": f"{subject}: {problem.message}"})
     if selection.problems or (plan.selection.removed and (declared.plugins or declared.derive)):
         return
     names = {tool.name for plugin in selection.plugins for tool in plugin.tools}
@@ -261,22 +275,22 @@ def _faults(
     flows = set()
     for plugin in selection.plugins:
         ids = [other.declared.id for other in plugin.subagents]
-        names |= {*plugin.native_tools, *ids, *map(offered_name, ids)}
+        names |= {*plugin.native_tools, *ids, *map(subagent_tool_name, ids)}
         prefixes += tuple(f"{server.name}_" for server in plugin.servers)
         flows |= {flow.id for flow in plugin.flows}
     for name in declared.tools or ():
         if name not in names and not name.startswith(prefixes):
             yield Problem(
                 code="subagent_tool_unavailable",
-                message=f"{who} lists the tool {name!r}, which none of its plugins brings. "
-                "Add the tool's plugin to its `plugins`, or take the tool off the list.",
+                message=f"{subject} lists the tool {name!r}, which none of its plugins provides. "
+                "Add the tool's plugin to its `plugins`, or remove the tool from the list.",
             )
     if declared.flow.id not in flows:
         yield _flow_missing(f"{declared.id} of {owner.ref}", declared.flow.id, flows)
 
 
 def _flows(plan: AgentPlan, warnings: list[Problem]) -> dict[str, FlowSpec]:
-    """Of two flows with one id, the later plugin's is used, and anyone's before a built-in."""
+    """Return the flows by id. A later plugin's flow wins, and any flow wins over a built-in one."""
     plugins = sorted(plan.selection.plugins, key=lambda plugin: plugin.marketplace != BUILT_IN)
     flows: dict[str, FlowSpec] = {}
     for flow in (flow for plugin in plugins for flow in plugin.flows):
@@ -290,7 +304,7 @@ def _flows(plan: AgentPlan, warnings: list[Problem]) -> dict[str, FlowSpec]:
 def _flow_missing(agent: str, flow: str, flows: Iterable[str]) -> Problem:
     return Problem(
         code="flow_missing",
-        message=f"{agent} runs the flow {flow!r}, which none of its plugins brings. "
+        message=f"{agent} runs the flow {flow!r}, which none of its plugins provides. "
         f"Add the flow's plugin, or choose from: {', '.join(sorted(flows))}.",
     )
 
@@ -307,7 +321,7 @@ def _collisions(code: str, what: str, claims: Iterable[tuple[str, str]]) -> Iter
         if name in owners:
             yield Problem(
                 code=code,
-                message=f"The plugins {owners[name]} and {plugin} both bring the {what} {name!r}. "
-                f"Remove one plugin, or rename one {what}.",
+                message=f"The plugins {owners[name]} and {plugin} both provide the {what} "
+                f"{name!r}. Remove one plugin, or rename one {what}.",
             )
         owners.setdefault(name, plugin)

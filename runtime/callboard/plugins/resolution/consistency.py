@@ -1,4 +1,4 @@
-"""Checks that need a plugin's manifest and its Python together."""
+"""Checks that a plugin's manifest agrees with the contents that its Python declares."""
 
 import os
 
@@ -8,21 +8,22 @@ from ..records import Marketplace, PluginRecord
 
 
 def checked(marketplace: Marketplace) -> Marketplace:
-    plugins = tuple(_checked(plugin, marketplace.root) for plugin in marketplace.plugins)
+    """Return the marketplace with an error on each plugin that misuses `pack` or `members`."""
+    plugins = tuple(_check_pack(plugin, marketplace.root) for plugin in marketplace.plugins)
     return marketplace.model_copy(update={"plugins": plugins})
 
 
-def _checked(plugin: PluginRecord, marketplace: str) -> PluginRecord:
+def _check_pack(plugin: PluginRecord, marketplace: str) -> PluginRecord:
     text = plugin.skills or plugin.fragments or plugin.commands or plugin.catalogs
     code = plugin.tools or plugin.servers or plugin.hooks or plugin.flows or plugin.subagents
     if plugin.pack and not plugin.members:
-        fault = "a pack lists other plugins. Give it `members`."
+        message = "a pack must list other plugins. Give it `members`."
     elif plugin.pack and (text or code):
-        fault = "a pack holds nothing but its `members`. Move the rest into one of them."
+        message = "a pack can contain only its `members`. Move the rest into one of them."
     elif plugin.members and not plugin.pack:
-        fault = 'only a pack has `members`. Set "kind": "pack", or use `requires`.'
+        message = 'only a pack can have `members`. Set "kind": "pack", or use `requires`.'
     else:
         return plugin
     file = os.path.relpath(f"{plugin.root}/plugin.json", marketplace)
-    problem = Problem(code="pack_invalid", file=file, message=f"{file}: {fault}")
+    problem = Problem(code="pack_invalid", file=file, message=f"{file}: {message}")
     return plugin.model_copy(update={"errors": (*plugin.errors, problem)})

@@ -1,4 +1,4 @@
-"""Asks servers and the configuration for what resolution needs to know."""
+"""Does the I/O that resolution needs: listing servers' tools, and reading model capabilities."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,31 +18,31 @@ from callboard_actors.protocol.specs import (
 )
 from callboard_bus import CallboardError
 
-from .composition import Facts, resolve, unmet_requirements
+from .composition import Environment, resolve, unmet_requirements
 from .lookup import Library
 from .request import AgentPlan
 
 
-async def carry_out(
+async def resolve_plan(
     system: System,
     library: Library,
     plan: AgentPlan,
     request: Resolve | ResolveChild,
     warnings: Sequence[Problem] = (),
 ) -> Resolved:
-    """Resolve a plan. A server that fails costs only its own tools, with a warning."""
-    facts = replace(_model_facts(plan, request.model), warnings=warnings)
+    """Resolve a plan. If a server fails, its tools are left out, with a warning."""
+    environment = replace(_model_environment(plan, request.model), warnings=warnings)
     plugins = plan.selection.plugins
-    # With any problem so far, such as a plugin that is not trusted, no server is started.
+    # No server is started if there is already a problem, such as an untrusted plugin.
     if not plan.selection.problems and any(plugin.servers for plugin in plugins):
-        from .server_settings import ready_to_start
+        from .server_settings import prepare_servers
 
-        plugins = [ready_to_start(plugin, plan.defaults.overlay) for plugin in plugins]
+        plugins = [prepare_servers(plugin, plan.defaults.overlay) for plugin in plugins]
         plan = replace(plan, selection=replace(plan.selection, plugins=plugins))
         servers = [server for plugin in plugins for server in plugin.servers]
         tools, failures = await _list_tools(system, servers, request.workspace)
-        facts = replace(facts, server_tools=tools, warnings=[*warnings, *failures])
-    resolved = resolve(library, plan, facts)
+        environment = replace(environment, server_tools=tools, warnings=[*warnings, *failures])
+    resolved = resolve(library, plan, environment)
     if (resolution := resolved.resolution) and plan.defaults.debug:
         for tool in resolution.tools:
             debug("tools", f"{resolution.agent} has {tool.name} ({tool.kind}) from {tool.plugin}")
@@ -62,7 +62,7 @@ async def _list_tools(
         try:
             listings[server.name] = await tools_of(system, server, workspace)
         except CallboardError as error:
-            cause = str(error).rpartition("ServerFailed: ")[2]  # Its actor's id helps nobody.
+            cause = str(error).rpartition("ServerFailed: ")[2]  # Leave out the actor's id.
             message = f"The server {server.name} of {server.plugin} is left out: {cause}"
             problem = Problem(code="mcp_server_unavailable", message=message)
             listings[server.name] = ToolList(warnings=(problem,))
@@ -74,12 +74,12 @@ async def _list_tools(
     return {name: listing.tools for name, listing in listings.items()}, warnings
 
 
-def _model_facts(plan: AgentPlan, named: str) -> Facts:
-    """A preferred model is used only if it could work, so that a preference never blocks."""
+def _model_environment(plan: AgentPlan, named: str) -> Environment:
+    """Choose the model. A preferred one is used only if it can work, so it never blocks a run."""
     prefers = any(each.model or each.role for each in plan.preferences)
     needs = (plan.agent.requires, *(plugin.model for plugin in plan.selection.plugins))
     if not prefers and not any(need and need.model_fields_set for need in needs):
-        return Facts()
+        return Environment()
     from callboard_actors.models.config import read_config
     from callboard_actors.models.names import capabilities, choose_model
 
@@ -89,9 +89,9 @@ def _model_facts(plan: AgentPlan, named: str) -> Facts:
         if preferred and (chosen := choose_model(preferred)):
             unmet = unmet_requirements(plan, chosen, capabilities(chosen).model_dump())
             usable = "" if unmet else chosen
-    with suppress(CallboardError):  # Whoever runs the agent reports a model that cannot be used.
+    with suppress(CallboardError):  # An unusable model is reported when the agent runs.
         defaults = plan.defaults
         model = named or usable or choose_model(default=defaults.model, at=defaults.endpoint)
         offered = capabilities(model).model_dump()
-        return Facts(model=model, capabilities=offered, preferred_model=usable)
-    return Facts(preferred_model=usable)
+        return Environment(model=model, capabilities=offered, preferred_model=usable)
+    return Environment(preferred_model=usable)

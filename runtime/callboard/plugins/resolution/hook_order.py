@@ -1,4 +1,4 @@
-"""The order in which hooks run."""
+"""Sorts hooks into the order in which they run."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -10,23 +10,24 @@ from ..records import PluginError
 
 
 def order_hooks(hooks: Sequence[HookSpec]) -> tuple[HookSpec, ...]:
-    """Keep the given order as far as `before` and `after` allow. Raises `PluginError` on a cycle.
+    """Sort hooks by `before` and `after`, and otherwise keep the given order.
 
-    A constraint on a hook that is absent, or that runs on another event, has no effect.
+    A constraint that names an absent hook, or a hook of another event, has no effect. Raise
+    `PluginError` if the constraints form a cycle.
     """
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for index, hook in enumerate(hooks):
         sorter.add(index)
-        for place, other in enumerate(hooks if hook.before or hook.after else ()):
+        for other_index, other in enumerate(hooks if hook.before or hook.after else ()):
             if other.event == hook.event and other.id in hook.after:
-                sorter.add(index, place)
+                sorter.add(index, other_index)
             if other.event == hook.event and other.id in hook.before:
-                sorter.add(place, index)
+                sorter.add(other_index, index)
     try:
         sorter.prepare()
     except CycleError as error:
         cycle = " before ".join(hooks[index].id for index in error.args[1])
-        message = f"No order of hooks can put {cycle}. Drop one `before` or `after`."
+        message = f"The hooks form a cycle: {cycle}. Remove one `before` or `after`."
         raise PluginError.of("hook_cycle", message) from None
     ready: list[int] = []
     ordered = []

@@ -1,4 +1,4 @@
-"""Has a trusted marketplace's Python described in nodes that are thrown away afterwards."""
+"""Inspects a trusted marketplace's Python through `Inspector` actors in disposable nodes."""
 
 import os
 import uuid
@@ -17,13 +17,16 @@ from ..store.requirements import with_dependencies
 from .inspector import DescribeAgents, DescribedAgents, DescribePlugin, Inspector, describe
 
 TIME_LIMIT = 60.0
-"""Seconds in which one plugin, or one file of agents, must import."""
+"""The time, in seconds, within which one plugin or one agent file must be imported."""
 
 Ask = Callable[[DescribePlugin | DescribeAgents], Awaitable[Any]]
 
 
 async def describe_marketplace(system: System, marketplace: Marketplace) -> Marketplace:
-    """A plugin that crashes or hangs its node gets an error, and its neighbours another node."""
+    """Return the marketplace with the declarations of its Python added.
+
+    A plugin that crashes or hangs its node gets an error, and the other plugins get a new node.
+    """
     node = _DisposableNode(system)
     try:
         return await _describe(marketplace, node.ask)
@@ -32,12 +35,12 @@ async def describe_marketplace(system: System, marketplace: Marketplace) -> Mark
 
 
 async def describe_built_in(marketplace: Marketplace) -> Marketplace:
-    """This is Callboard's own code, so it is imported here and spared the start of a node."""
+    """Inspect the built-in marketplace. It is Callboard's own code, so it needs no node."""
 
-    async def here(message: DescribePlugin | DescribeAgents) -> Any:
+    async def in_process(message: DescribePlugin | DescribeAgents) -> Any:
         return describe(message)
 
-    return await _describe(marketplace, here)
+    return await _describe(marketplace, in_process)
 
 
 async def _describe(marketplace: Marketplace, ask: Ask) -> Marketplace:
@@ -80,18 +83,18 @@ async def _describe_plugin(marketplace: str, plugin: PluginRecord, ask: Ask) -> 
 
 
 def _load_failed(file: str, error: CallboardError) -> Problem:
-    cure = "Move that work from the top of its files into functions, then update and trust it."
-    message = f"{file}: importing its Python did not finish: {error}. {cure}"
+    hint = "Move that work from the top of its files into functions, then update and trust it."
+    message = f"{file}: importing its Python did not finish: {error}. {hint}"
     return Problem(code="plugin_load_failed", file=file, message=message)
 
 
 class _DisposableNode:
-    """Started when first asked. A plugin with dependencies of its own shares it with no other."""
+    """A node that starts on first use. A plugin with its own dependencies gets its own node."""
 
     def __init__(self, system: System) -> None:
         self._system = system
         self._node: Node | None = None
-        self._describer: Ref[Inspector] | None = None
+        self._inspector: Ref[Inspector] | None = None
         self._site = ""
 
     async def ask(self, message: DescribePlugin | DescribeAgents) -> Any:
@@ -99,21 +102,21 @@ class _DisposableNode:
         if site != self._site:
             await self.discard()
             self._site = site
-        if self._describer is None:
+        if self._inspector is None:
             self._node = Node(name=f"describe-{uuid.uuid4().hex[:8]}")
-            self._describer = await self._system.spawn(
+            self._inspector = await self._system.spawn(
                 Inspector, node=self._node, restart="temporary"
             )
         try:
             with trio.move_on_after(TIME_LIMIT):
-                return await self._describer.ask(message)
+                return await self._inspector.ask(message)
             raise PluginError.of("plugin_load_failed", f"it was stopped after {TIME_LIMIT:g} s")
         except CallboardError:
             await self.discard()
             raise
 
     async def discard(self) -> None:
-        node, self._node, self._describer = self._node, None, None
+        node, self._node, self._inspector = self._node, None, None
         if node:
             with trio.move_on_after(10, shield=True):
                 await self._system.stop_node(node)

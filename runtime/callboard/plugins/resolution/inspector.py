@@ -1,8 +1,8 @@
-"""Imports a plugin's Python and writes down what it declares.
+"""The `Inspector` actor, which imports a plugin's Python and records what it declares.
 
-This runs the plugin's code, so it happens in a disposable node, and only after trust. A file that
-cannot be imported costs only its own declarations, with one exception: a plugin whose hooks
-cannot be loaded is unusable, since a guard that is missing would let every call through.
+Importing runs the plugin's code, so it happens in a disposable node and only after the plugin is
+trusted. If a file cannot be imported, only its own declarations are lost. The exception is a file
+of hooks: the whole plugin is then unusable, because a missing guard would let every call through.
 """
 
 import sys
@@ -25,7 +25,7 @@ from callboard_actors.protocol.specs import Code, Problem
 from callboard_actors.tools.tool import NativeTool, declared_tool
 from callboard_bus import Data, Message
 
-from ..formats.folder import Folder, Invalid, explain
+from ..formats.folder import Folder, InvalidFile, explain
 from ..formats.tool_names import FLUX_NAMES
 from ..records import EXTENSION, FOLDERS, PluginRecord, SubagentRecord
 
@@ -33,28 +33,37 @@ _FATAL = ("plugin_declaration_conflict", "prompt_file_missing")
 
 
 class DescribedAgents(Data):
+    """The agents that one file declares, and the problems found in it."""
+
     agents: tuple[AgentSpec, ...] = ()
     problems: tuple[Problem, ...] = ()
 
 
 class DescribePlugin(Message[PluginRecord]):
+    """Asks for a plugin's record with the declarations of its Python added."""
+
     marketplace: str
     plugin: PluginRecord
 
 
 class DescribeAgents(Message[DescribedAgents]):
+    """Asks for the agents that one file declares."""
+
     marketplace: str
     file: str
 
 
 class Inspector(SystemActor):
+    """Imports plugin code in its node, and replies with the declarations."""
+
     kind = "describer"
 
     @handler
     async def describe(
         self, message: DescribePlugin | DescribeAgents
     ) -> PluginRecord | DescribedAgents:
-        # In a thread, as hosts import it. What it prints must not be taken for a command's output.
+        # Import in a thread, as tool hosts do. Anything that the code prints goes to standard
+        # error, so that it does not mix with a command's output.
         with redirect_stdout(sys.stderr):
             return await trio.to_thread.run_sync(describe, message, abandon_on_cancel=True)
 
@@ -81,6 +90,8 @@ def _describe_agents(root: Path, file: str) -> DescribedAgents:
 
 
 class _PluginDescription:
+    """Builds a plugin's record from the top-level values of its Python files."""
+
     def __init__(self, folder: Folder, plugin: PluginRecord) -> None:
         self.folder, self.plugin = folder, plugin
         self.errors = list(plugin.errors)
@@ -102,18 +113,18 @@ class _PluginDescription:
     def add(self, file: str, name: str, value: Any) -> None:
         plugin = self.plugin
         code = Code(root=plugin.root, file=file, name=name, site=plugin.site)
-        notes: tuple[str, ...] = ()
+        warnings: tuple[str, ...] = ()
         if tool := declared_tool(value):
             self.update(tools=(*plugin.tools, tool.spec(code, plugin.id)))
-            notes = tool.warnings
+            warnings = tool.warnings
         elif hook := declared_hook(value):
             self.update(hooks=(*plugin.hooks, hook.spec(code, plugin.id)))
-            notes = hook.warnings
+            warnings = hook.warnings
         elif isinstance(value, NativeTool):
             self.update(native_tools=(*plugin.native_tools, value.name))
-            notes = value.warnings
+            warnings = value.warnings
         elif isinstance(value, list | tuple) and not name.startswith("_"):
-            for item in value:  # These two need no name of their own.
+            for item in value:  # These two kinds are found without a variable name.
                 if isinstance(item, NativeTool | Subagent) and id(item) not in self.seen:
                     self.add(file, name, item)
         elif isinstance(value, Subagent):
@@ -122,13 +133,13 @@ class _PluginDescription:
             self.update(flows=(*plugin.flows, value.spec(code, plugin.id)))
         elif isinstance(value, Plugin) or _is_subclass(value, Plugin):
             self.add_declaration(file, value)
-        elif plugin.marketplace in FOLDERS and (more := _from_project(value, code, plugin)):
-            self.plugin = more
+        elif plugin.marketplace in FOLDERS and (updated := _from_project(value, code, plugin)):
+            self.plugin = updated
         else:
             return
         self.seen.add(id(value))
-        for note in notes:
-            self.folder.report("unknown_key", file, note)
+        for warning in warnings:
+            self.folder.report("unknown_key", file, warning)
 
     def update(self, **fields: Any) -> None:
         self.plugin = self.plugin.model_copy(update=fields)
@@ -143,13 +154,15 @@ class _PluginDescription:
         prompt = subagent.prompt
         if isinstance(prompt, PromptFile):
             path, prompt = f"{EXTENSION}/{prompt.path}", ""
-            with self.folder.boundary("prompt_file_missing", path, f"{subagent.id}'s prompt: "):
+            with self.folder.catching_errors(
+                "prompt_file_missing", path, f"{subagent.id}'s prompt: "
+            ):
                 prompt = self.folder.markdown(path, lenient=True)[1]
         record = SubagentRecord(declared=Subagent(prompt=prompt, **fields))
         self.update(subagents=(*self.plugin.subagents, record))
 
     def add_declaration(self, file: str, declared: Any) -> None:
-        """`plugin.py` may fill in what `plugin.json` leaves out, but not contradict it."""
+        """Merge `plugin.py`'s fields. They may add to `plugin.json`, but not contradict it."""
         is_pack = isinstance(declared, Pack) or _is_subclass(declared, Pack)
         given = {
             key: value
@@ -159,11 +172,17 @@ class _PluginDescription:
         checked = PluginRecord.model_validate({"id": "", "marketplace": "", **given})
         _report_unknown(self.folder, file, declared, Pack, checked.model, checked.prefers)
         for key in given:
-            ours, theirs = getattr(checked, key), getattr(self.plugin, key)
-            if not theirs:
-                self.update(**{key: ours}, pack=self.plugin.pack or is_pack)
-            elif (set(ours) != set(theirs)) if isinstance(ours, tuple) else ours != theirs:
-                message = f"`{key}` is {ours!r} but {theirs!r} in plugin.json. Make them agree."
+            in_python, in_manifest = getattr(checked, key), getattr(self.plugin, key)
+            if not in_manifest:
+                self.update(**{key: in_python}, pack=self.plugin.pack or is_pack)
+            elif (
+                (set(in_python) != set(in_manifest))
+                if isinstance(in_python, tuple)
+                else in_python != in_manifest
+            ):
+                message = (
+                    f"`{key}` is {in_python!r} but {in_manifest!r} in plugin.json. Make them agree."
+                )
                 self.folder.report("plugin_declaration_conflict", file, message)
 
 
@@ -178,7 +197,7 @@ def _is_subclass(value: object, base: type) -> bool:
 
 
 def _is_runnable(flow: type[Flow]) -> bool:
-    """False for a base class that other flows share, and for one that is only imported."""
+    """Return False for a shared base class of flows, and for a flow that is only imported."""
     if vars(flow).get("id"):
         return True
     return flow.__module__.startswith(PRIVATE) and not flow.id and flow.forward is not Flow.forward
@@ -197,24 +216,25 @@ def _import(folder: Folder, file: str, site: str) -> ModuleType:
 
 @contextmanager
 def _importing(folder: Folder, file: str) -> Iterator[None]:
+    """Record any exception in the block as a problem of `file`."""
     try:
         yield
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         if package in ("clio_agent", "dspy"):
-            cure = "Of CLIO, only clio_agent.sdk and clio_agent.flows.outcomes are provided."
-            folder.report("import_unsupported", file, f"it imports {error.name}. {cure}")
+            hint = "Of CLIO, only clio_agent.sdk and clio_agent.flows.outcomes are provided."
+            folder.report("import_unsupported", file, f"it imports {error.name}. {hint}")
         elif package.startswith("_callboard"):
             missing = (error.name or "").partition(".")[2]
             folder.report(
-                "file_invalid", file, f"it imports {missing}, which is not there. Add it."
+                "file_invalid", file, f"it imports {missing}, which does not exist. Add it."
             )
         else:
-            cure = "Add its package to the plugin's requirements.txt, then update and trust it."
-            folder.report("dependency_missing", file, f"it imports {error.name}. {cure}")
-    except Invalid as error:
+            hint = "Add its package to the plugin's requirements.txt, then update and trust it."
+            folder.report("dependency_missing", file, f"it imports {error.name}. {hint}")
+    except InvalidFile as error:
         folder.report("file_invalid", file, str(error))
-    except BaseException as error:  # `sys.exit()` at the top of a script included.
+    except BaseException as error:  # This includes a top-level `sys.exit()`.
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(folder.root / file)]
         where = f"line {lines[-1]} raised" if lines else "it raised"

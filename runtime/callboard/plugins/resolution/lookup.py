@@ -1,4 +1,4 @@
-"""The marketplaces that one resolution may draw on, and how a reference finds its target."""
+"""Looks up plugins and agents by reference in the available marketplaces."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +13,8 @@ from ..references import Reference
 
 @dataclass(frozen=True)
 class FoundAgent:
+    """An agent that was looked up. For a saved agent, `add` and `remove` are its changes."""
+
     ref: str
     marketplace: str
     spec: AgentSpec
@@ -21,7 +23,11 @@ class FoundAgent:
 
 
 class Library:
-    """Of two marketplaces with one name, the later is used. Lookups raise `PluginError`."""
+    """The marketplaces and saved agents that a resolution can use.
+
+    If two marketplaces have the same name, the later one is used. Failed lookups raise
+    `PluginError`.
+    """
 
     def __init__(
         self, marketplaces: Iterable[Marketplace], saved: Mapping[str, UserAgent] | None = None
@@ -29,25 +35,33 @@ class Library:
         by_name = {marketplace.name: marketplace for marketplace in marketplaces}
         self.marketplaces = dict(sorted(by_name.items()))
         self.saved = saved or {}
-        self.holders: dict[str, dict[str, PluginRecord]] = defaultdict(dict)
-        """For each plugin id, that plugin in each marketplace that has one."""
+        self.plugins_by_id: dict[str, dict[str, PluginRecord]] = defaultdict(dict)
+        """The plugins by id, and then by the name of their marketplace."""
         for marketplace in self.marketplaces.values():
             for plugin in marketplace.plugins:
-                self.holders[plugin.id][marketplace.name] = plugin
+                self.plugins_by_id[plugin.id][marketplace.name] = plugin
 
-    def plugin(self, reference: Reference, home: str) -> PluginRecord:
-        """What `reference` means to a referrer in the marketplace `home`."""
-        holders = self.holders.get(reference.id, {})
-        present = {name: plugin for name, plugin in holders.items() if not plugin.remote}
+    def plugin(self, reference: Reference, origin: str) -> PluginRecord:
+        """Return the plugin that `reference` names when written in the marketplace `origin`."""
+        candidates = self.plugins_by_id.get(reference.id, {})
+        present = {name: plugin for name, plugin in candidates.items() if not plugin.remote}
         if reference.id == CORE:
-            places = [BUILT_IN]
+            search_order = [BUILT_IN]
         elif not reference.marketplace:
-            places = [home, BUILT_IN]
-        elif reference.marketplace in holders:
-            places = [reference.marketplace, reference.id]  # A fetched entry stands alone.
+            search_order = [origin, BUILT_IN]
+        elif reference.marketplace in candidates:
+            # A remote entry is installed as a marketplace that is named after the plugin.
+            search_order = [reference.marketplace, reference.id]
         else:
-            places = [reference.marketplace]
-        if found := next((present[place] for place in places if place in present), None):
+            search_order = [reference.marketplace]
+        if found := next(
+            (
+                present[marketplace_name]
+                for marketplace_name in search_order
+                if marketplace_name in present
+            ),
+            None,
+        ):
             return found
         if not reference.marketplace and len(present) == 1:
             return next(iter(present.values()))
@@ -55,12 +69,12 @@ class Library:
             choices = " or ".join(plugin.ref for plugin in present.values())
             message = f"Several marketplaces have a plugin {reference.id!r}. Write {choices}."
             raise PluginError.of("plugin_ambiguous", message)
-        raise PluginError.of("plugin_not_installed", self._why_absent(reference))
+        raise PluginError.of("plugin_not_installed", self._not_installed_message(reference))
 
-    def _why_absent(self, reference: Reference) -> str:
+    def _not_installed_message(self, reference: Reference) -> str:
         name = f"{reference.marketplace}/{reference.id}".lstrip("/")
         absent = f"The plugin {name!r} is not installed."
-        for plugin in self.holders.get(reference.id, {}).values():
+        for plugin in self.plugins_by_id.get(reference.id, {}).values():
             if plugin.remote:
                 return f"{absent} Fetch it with `callboard plugin install {plugin.ref}`."
         for marketplace in self.marketplaces.values():
@@ -82,7 +96,7 @@ class Library:
                 yield FoundAgent(f"{name}/{spec.id}", name, spec)
 
     def agent(self, text: str) -> FoundAgent:
-        """The agent `marketplace/id`, `user/id`, or the only one with that id."""
+        """Return the agent `marketplace/id` or `user/id`, or the only agent with a bare id."""
         wanted = Reference.parse(text)
         found = [
             agent
@@ -94,10 +108,10 @@ class Library:
         if len(found) > 1:
             choices = " or ".join(agent.ref for agent in found)
             raise PluginError.of(
-                "agent_ambiguous", f"Several agents fit {text!r}. Write {choices}."
+                "agent_ambiguous", f"Several agents match {text!r}. Write {choices}."
             )
         if not found:
-            raise PluginError(*self._why_no_agent(text, wanted.marketplace))
+            raise PluginError(*self._agent_not_found(text, wanted.marketplace))
         if problem := version_problem(wanted, found[0].spec.version, "the caller"):
             raise PluginError(problem)
         return found[0]
@@ -109,29 +123,29 @@ class Library:
             raise PluginError.of(
                 "plugin_version_mismatch",
                 f"{USER}/{id} follows version {saved.major} of {parent.ref}, which is now "
-                f"{parent.spec.version}. Look at what changed, then save it again.",
+                f"{parent.spec.version}. Review what changed, then save it again.",
             )
         return FoundAgent(f"{USER}/{id}", parent.marketplace, parent.spec, saved.add, saved.remove)
 
-    def _why_no_agent(self, text: str, place: str) -> Iterator[Problem]:
-        suspects = [m for m in self.marketplaces.values() if place in ("", m.name)]
-        causes = [problem for m in suspects for problem in self.missing_agents(m)]
+    def _agent_not_found(self, text: str, marketplace_name: str) -> Iterator[Problem]:
+        searched = [m for m in self.marketplaces.values() if marketplace_name in ("", m.name)]
+        causes = [problem for m in searched for problem in self.missing_agents(m)]
         yield from causes
-        if not (place and causes):
+        if not (marketplace_name and causes):
             known = ", ".join(agent.ref for agent in self.agents())
             message = f"There is no agent {text!r}. Choose from: {known}."
             yield Problem(code="agent_not_installed", message=message)
 
     @staticmethod
     def missing_agents(marketplace: Marketplace) -> list[Problem]:
-        """Why agents that a marketplace's files may declare are not on offer."""
+        """Return the reasons why agents in the marketplace's files are unavailable."""
         if marketplace.agent_files and not marketplace.trusted:
             return [untrusted_problem(f"Each agent of {marketplace.name}", marketplace.name)]
         failures = (problem for problem in marketplace.problems if problem.code != "unknown_key")
         return [problem for problem in failures if problem.file in marketplace.agent_files]
 
     def pins(self, used: Iterable[str]) -> tuple[Pin, ...]:
-        """The marketplaces `used`, and every other that a descendant's resolution could need."""
+        """Pin the marketplaces in `used`, and every other that a descendant task could need."""
         waiting = {*used, *(agent.marketplace for agent in self.agents())}
         reached: set[str] = set()
         while waiting:
@@ -141,19 +155,20 @@ class Library:
                 for name in waiting
                 for text in _references_in(self.marketplaces[name])
             }
-            waiting = {name for id in ids for name in self.holders.get(id, ())} - reached
+            waiting = {name for id in ids for name in self.plugins_by_id.get(id, ())} - reached
         pinned = (self.marketplaces[name] for name in sorted(reached - {BUILT_IN}))
         return tuple(Pin(name=m.name, snapshot=m.snapshot, trusted=m.trusted) for m in pinned)
 
 
 def major(version: str) -> str:
+    """Return the major part of a version, such as `1` for `v1.2.3`."""
     return version.removeprefix("v").partition(".")[0]
 
 
 def untrusted_problem(subject: str, marketplace: str) -> Problem:
     return Problem(
         code="plugin_untrusted",
-        message=f"{subject} holds code that you have not trusted. "
+        message=f"{subject} contains code that you have not trusted. "
         f"Review it with `callboard plugin trust {marketplace}`.",
     )
 

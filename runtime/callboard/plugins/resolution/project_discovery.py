@@ -1,4 +1,7 @@
-"""The resolver's way in. Where there is nothing to read, nothing more is imported."""
+"""Finds the user's and the project's folders for the resolver.
+
+The project readers are imported only if there is something to read, which keeps start-up fast.
+"""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +21,7 @@ NAMES = (".callboard", ".flux-cli")
 INSTRUCTIONS = ("AGENT.md", "AGENTS.md", "AGENT.MD")
 
 
-class Local(NamedTuple):
+class ProjectInputs(NamedTuple):
     """What the user's and the project's folders add to one request."""
 
     pins: tuple[Pin, ...] = ()
@@ -26,22 +29,28 @@ class Local(NamedTuple):
     warnings: tuple[Problem, ...] = ()
 
 
-def user_places() -> list[Path]:
-    """Where the user's folder may be, the likeliest first. CALLBOARD_HOME stands alone."""
+def user_folder_parents() -> list[Path]:
+    """Return the possible parents of the user's folder, the most likely first.
+
+    If `CALLBOARD_HOME` is set, only that home is searched.
+    """
     if os.environ.get("CALLBOARD_HOME"):
         return [config_file().parent]
     return [config_file().parent, platformdirs.user_config_path("flux-cli")]
 
 
-def has_any(workspace: str) -> bool:
-    """Whether there is anything to read."""
-    places = [str(config_file()), *(f"{place}/{name}" for place in user_places() for name in NAMES)]
+def has_project_files(workspace: str) -> bool:
+    """Return whether the user or the workspace has a configuration, a folder or instructions."""
+    places = [
+        str(config_file()),
+        *(f"{place}/{name}" for place in user_folder_parents() for name in NAMES),
+    ]
     places += (f"{workspace}/{name}" for name in (*NAMES, *INSTRUCTIONS))
     return any(map(os.path.lexists, places))
 
 
 def model_in(workspace: str, name: str, removed: tuple[str, ...], *, keyed: bool = True) -> str:
-    """`choose_model`, where a name with no endpoint in it means a model at the project's."""
+    """Call `choose_model`. A name without an endpoint means a model at the project's endpoint."""
     from callboard_actors.models.names import choose_model, lacks_endpoint
 
     if not lacks_endpoint(name):
@@ -51,37 +60,40 @@ def model_in(workspace: str, name: str, removed: tuple[str, ...], *, keyed: bool
     return choose_model(name, at=scan_project(workspace, removed).defaults().endpoint)
 
 
-class Folders:
-    """Reads them afresh for each request, and snapshots each state of them once.
+class ProjectReader:
+    """Reads the folders again for each request, and takes one snapshot of each state of them.
 
-    If `trusting`, a project is taken whole, whether or not it has been trusted.
+    With `assume_trusted`, all of a project is loaded, even if it has not been trusted.
     """
 
-    def __init__(self, leases: Leases, trusting: bool = False) -> None:
-        self._leases, self._trusting = leases, trusting
-        self._taken: dict[str, Pin] = {}
-        self._one_at_a_time = trio.CapacityLimiter(1)
+    def __init__(self, leases: Leases, assume_trusted: bool = False) -> None:
+        self._leases, self._assume_trusted = leases, assume_trusted
+        self._pins_by_digest: dict[str, Pin] = {}
+        self._limiter = trio.CapacityLimiter(1)
 
-    async def read(self, request: Resolve) -> Local:
-        """Raises `PluginError`."""
-        if not has_any(request.workspace):
-            return Local()
-        return await trio.to_thread.run_sync(self._read, request, limiter=self._one_at_a_time)
+    async def read(self, request: Resolve) -> ProjectInputs:
+        """Return what the folders add to `request`. Raise `PluginError` for an unusable file."""
+        if not has_project_files(request.workspace):
+            return ProjectInputs()
+        return await trio.to_thread.run_sync(self._read, request, limiter=self._limiter)
 
-    def _read(self, request: Resolve) -> Local:
+    def _read(self, request: Resolve) -> ProjectInputs:
         from .project_scan import scan_project
 
-        found = scan_project(request.workspace, request.remove, self._trusting)
+        found = scan_project(request.workspace, request.remove, self._assume_trusted)
         pins = []
         for folder in found.folders:
-            from ..store.project_snapshots import freeze
+            from ..store.project_snapshots import snapshot_project
 
-            pins.append(freeze(folder, self._leases, self._taken))
-        return Local(tuple(pins), found.defaults(), tuple(found.warnings))
+            pins.append(snapshot_project(folder, self._leases, self._pins_by_digest))
+        return ProjectInputs(tuple(pins), found.defaults(), tuple(found.warnings))
 
 
-def without_hidden(marketplaces: Sequence[Marketplace]) -> list[Marketplace]:
-    """The project's tools, subagents and servers hide the user's of the same names."""
+def without_shadowed(marketplaces: Sequence[Marketplace]) -> list[Marketplace]:
+    """Remove the user's tools, subagents and servers whose names the project uses too.
+
+    The user's reduced marketplace is appended, so it replaces the original in a `Library`.
+    """
     by_name = {marketplace.name: marketplace for marketplace in marketplaces}
     if not all(name in by_name for name in FOLDERS):
         return list(marketplaces)

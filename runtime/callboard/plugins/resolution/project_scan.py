@@ -1,7 +1,7 @@
-"""What the user's and the project's folders give to a run in one workspace.
+"""Combines the user's and the project's folders into the settings and plugins of one workspace.
 
-Trust is decided here, once. What an untrusted project may not do is left out of the result, so
-nothing further on needs to ask.
+Project trust is checked here and nowhere else. Whatever an untrusted project may not do is left out
+of the result, so later steps need no check.
 """
 
 import os
@@ -21,19 +21,19 @@ from ..formats.project.folder import PROJECT, ProjectFolder, find_folder, read_i
 from ..records import USER
 from ..store.project_trust import trusted_code
 from ..store.trust import changes
-from .project_discovery import user_places
+from .project_discovery import user_folder_parents
 
 
 @dataclass
 class ProjectScan:
-    """Raises `PluginError` for a file that cannot be used."""
+    """The folders and settings found so far. Methods raise `PluginError` for an unusable file."""
 
     workspace: Path
     warnings: list[Problem] = field(default_factory=list)
     layers: list[tuple[Path, ProjectConfig]] = field(default_factory=list)
-    """Each `config.toml` in force, the user's own first."""
+    """Each `config.toml` that applies, starting with the user's own."""
     folders: list[ProjectFolder] = field(default_factory=list)
-    """Those that become plugins."""
+    """The folders that become plugins."""
 
     @property
     def config(self) -> ProjectConfig:
@@ -41,29 +41,34 @@ class ProjectScan:
 
     def add_user(self) -> None:
         self.layers.append((config_file(), self._read(config_file(), is_users_own=True)))
-        found = (find_folder(place, config_file().parent, self.warnings) for place in user_places())
+        found = (
+            find_folder(place, config_file().parent, self.warnings)
+            for place in user_folder_parents()
+        )
         if path := next(filter(None, found), None):
             self.layers.append((path / "config.toml", self._read(path / "config.toml")))
         hooks = tuple(hook for _, config in self.layers for hook in config.hooks)
         self._add(ProjectFolder(USER, self.config.model_copy(update={"hooks": hooks}), path))
 
     def project(self) -> ProjectFolder:
-        """The workspace's folder, whole, whether or not it is trusted."""
+        """Return all of the workspace's folder, whether or not it is trusted."""
         path = find_folder(self.workspace, config_file().parent, self.warnings)
-        if path and any(self.workspace == place.resolve() for place in user_places()):
-            path = None  # It is the user's.
+        if path and any(self.workspace == place.resolve() for place in user_folder_parents()):
+            path = None  # This is the user's folder, which is already loaded.
         config = self._read(path / "config.toml") if path else ProjectConfig.model_construct()
         if config.hooks and config.hooks_enabled is None:
             config = config.model_copy(update={"hooks_enabled": self.config.hooks_enabled})
         instructions = read_instructions(self.workspace, self.warnings)
         return ProjectFolder(PROJECT, config, path, self.workspace, instructions)
 
-    def add_project(self, trusting: bool = False) -> None:
+    def add_project(self, assume_trusted: bool = False) -> None:
         project = self.project()
         if path := project.path:
-            if not trusting and (why := self.distrust(project)):
-                self.warnings.append(Problem(code="project_untrusted", message=f"{path} {why}"))
-                project = replace(project, config=project.config.harmless(self.config), path=None)
+            if not assume_trusted and (reason := self.untrusted_reason(project)):
+                self.warnings.append(Problem(code="project_untrusted", message=f"{path} {reason}"))
+                project = replace(
+                    project, config=project.config.untrusted_part(self.config), path=None
+                )
             self.layers.append((path / "config.toml", project.config))
         self._add(project)
 
@@ -71,8 +76,8 @@ class ProjectScan:
         if not any(config.model_fields_set for _, config in self.layers):
             return Defaults()
         # The user's own file is also read where it is used, so an overlay holds only the rest.
-        config, above = self.config, _combined([config for _, config in self.layers[1:]])
-        given = above.given()
+        config, overrides = self.config, _combined([config for _, config in self.layers[1:]])
+        given = overrides.explicit_values()
         endpoint = self._endpoint()
         overlay = Overlay(
             tools={key: given[key] for key in ("web", "shell_environment") if key in given},
@@ -84,7 +89,7 @@ class ProjectScan:
             },
             endpoint=endpoint,
         ).keep()
-        model = above.model.name
+        model = overrides.model.name
         if model.startswith("script:"):
             model = f"script:{self.workspace / os.path.expanduser(model.removeprefix('script:'))}"
         allowed = config.allowed_tools
@@ -92,7 +97,7 @@ class ProjectScan:
             model=model,
             endpoint=OVERLAID + overlay if endpoint else "",
             temperature=config.model.temperature,
-            context_window=above.model.context_window,
+            context_window=overrides.model.context_window,
             approval=config.approval or "",
             max_turns=config.max_turns,
             allowed_tools=None if allowed is None else (*allowed, *tool_names(allowed)),
@@ -101,21 +106,21 @@ class ProjectScan:
         )
 
     def _endpoint(self) -> dict[str, Any]:
-        """Where the URL and the key are, if a folder gives either."""
+        """Return the URL and the location of the API key, if a folder sets either."""
         if not any(config.base_url or config.api_key for _, config in self.layers[1:]):
             return {}
         keyed = [(str(path), config.base_url) for path, config in self.layers if config.api_key]
         file, url = keyed[-1] if keyed else ("", "")
         return {"base_url": self.config.base_url, "key_file": file, "key_url": url}
 
-    def distrust(self, project: ProjectFolder) -> str:
-        """Why its code is left out, or nothing."""
-        if not (project.has_python or project.config.guarded(self.config)):
+    def untrusted_reason(self, project: ProjectFolder) -> str:
+        """Return why the project's code is left out, or an empty string if it may be used."""
+        if not (project.has_python or project.config.needing_trust(self.config)):
             return ""
         if (trusted := trusted_code(self.workspace)) is None:
             state = "is not trusted"
         elif changed := changes(trusted, project.code(self.config)):
-            more = f" and {len(changed) - 3} more" * (len(changed) > 3)
+            more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
             state = f"has changed since it was trusted ({', '.join(changed[:3])}{more})"
         else:
             return ""
@@ -142,20 +147,20 @@ class ProjectScan:
 
 
 def scan_project(
-    workspace: str, removed: tuple[str, ...] = (), trusting: bool = False
+    workspace: str, removed: tuple[str, ...] = (), assume_trusted: bool = False
 ) -> ProjectScan:
-    """With `project` among `removed`, nothing in the workspace is read."""
+    """Scan the user's folder and the workspace. If `project` is `removed`, skip the workspace."""
     found = ProjectScan(Path(os.path.realpath(workspace)))
     found.add_user()
     if PROJECT in removed:
         found.folders.append(ProjectFolder(PROJECT, ProjectConfig.model_construct()))
     else:
-        found.add_project(trusting)
+        found.add_project(assume_trusted)
     return found
 
 
 def _combined(configs: list[ProjectConfig]) -> ProjectConfig:
-    given = [config.given() for config in configs if config.model_fields_set]
+    given = [config.explicit_values() for config in configs if config.model_fields_set]
     return (
         ProjectConfig.model_validate(reduce(merged, given))
         if given

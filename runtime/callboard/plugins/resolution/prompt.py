@@ -1,4 +1,4 @@
-"""Composes a prompt from fragments, each attributed to its plugin."""
+"""Composes an agent's system prompt from fragments, each attributed to its plugin."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -13,8 +13,8 @@ SECTIONS = ("identity", "guidelines", "rendering", "capabilities", "domain")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What a fragment's `when` and templates can see."""
+class PromptContext:
+    """The values that a fragment's `when` conditions and templates can use."""
 
     agent: AgentSpec
     plugins: Sequence[PluginRecord]
@@ -22,9 +22,9 @@ class Setting:
     delegated: bool
 
 
-def compose(setting: Setting, own: Sequence[Fragment]) -> tuple[Fragment, ...]:
-    """`own` is what the agent says of itself. It follows the plugins' text in its section."""
-    parts = [*_from_plugins(setting), *own]
+def compose(context: PromptContext, own: Sequence[Fragment]) -> tuple[Fragment, ...]:
+    """Return the prompt's fragments in order. In each section, the agent's `own` text is last."""
+    parts = [*_from_plugins(context), *own]
     parts.sort(key=lambda part: SECTIONS.index(part.section))
     return tuple(part for part in parts if part.text)
 
@@ -35,7 +35,7 @@ def identity(agent: AgentSpec) -> Fragment:
 
 
 def from_template(plugin: str, section: str, text: str, agent: AgentSpec) -> Fragment:
-    """Fill in the agent. The variables that `text` itself names are left to be read at use."""
+    """Substitute the agent's fields in `text`. Environment variables are read later, at use."""
     return Fragment(
         plugin=plugin,
         section=section,
@@ -44,32 +44,32 @@ def from_template(plugin: str, section: str, text: str, agent: AgentSpec) -> Fra
     )
 
 
-def _from_plugins(setting: Setting) -> Iterator[Fragment]:
-    for plugin in setting.plugins:
+def _from_plugins(context: PromptContext) -> Iterator[Fragment]:
+    for plugin in context.plugins:
         for fragment in plugin.fragments:
             if fragment.verbatim:
                 yield Fragment(plugin=plugin.id, section=fragment.section, text=fragment.text)
-            elif _applies(fragment, setting):
-                yield from_template(plugin.id, fragment.section, fragment.text, setting.agent)
+            elif _applies(fragment, context):
+                yield from_template(plugin.id, fragment.section, fragment.text, context.agent)
         if plugin.skills:
             lines = (f"- {s.name}: {' '.join(s.description.split())}" for s in plugin.skills)
             text = "\n".join(["Skills, which load_skill fetches:", *lines])
             yield Fragment(plugin=plugin.id, section="capabilities", text=text)
-    if catalogs := [catalog for plugin in setting.plugins for catalog in plugin.catalogs]:
+    if catalogs := [catalog for plugin in context.plugins for catalog in plugin.catalogs]:
         lines = (f"- {catalog.id}: {', '.join(catalog.components)}" for catalog in catalogs)
         text = "\n".join(["Catalogs of components that can be displayed:", *lines])
         yield Fragment(plugin=CORE, section="rendering", text=text)
 
 
-def _applies(fragment: FragmentRecord, setting: Setting) -> bool:
+def _applies(fragment: FragmentRecord, context: PromptContext) -> bool:
     def has_tool(name: str) -> bool:
-        return any(tool == name or tool.startswith(f"{name}_") for tool in setting.tools)
+        return any(tool == name or tool.startswith(f"{name}_") for tool in context.tools)
 
     def has_plugin(id: str) -> bool:
-        return any(plugin.id == id for plugin in setting.plugins)
+        return any(plugin.id == id for plugin in context.plugins)
 
     return (
         all(map(has_tool, fragment.tools))
         and all(map(has_plugin, fragment.plugins))
-        and (not fragment.session or setting.delegated == (fragment.session == "delegated"))
+        and (not fragment.session or context.delegated == (fragment.session == "delegated"))
     )

@@ -1,4 +1,4 @@
-"""Turns a request for an agent, or for a child of one, into the plugins that it will have."""
+"""Turns a request for an agent, or for an agent's child, into a plan with selected plugins."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ..records import BUILT_IN, CORE, FOLDERS, PluginError, PluginRecord, Subage
 from ..references import Reference, without
 from .lookup import FoundAgent, Library
 from .prompt import from_template, identity
-from .selection import Selection, Wish, select
+from .selection import PluginRequest, Selection, select
 
 DEFAULT_AGENT = f"{BUILT_IN}/standard"
 INLINE = "inline"
@@ -26,7 +26,7 @@ INLINE = "inline"
 
 @dataclass(frozen=True)
 class AgentPlan:
-    """An agent or a subagent whose plugins are chosen, before their contents are collected."""
+    """An agent or subagent whose plugins are selected but whose contents are not yet collected."""
 
     ref: str
     agent: AgentSpec
@@ -45,22 +45,28 @@ class AgentPlan:
 
     @property
     def preferences(self) -> list[Prefers]:
-        """The agent's, and then its plugins'. The first to speak of something decides it."""
+        """The agent's preferences, then its plugins'. The first one that sets a value wins."""
         return [self.agent.prefers, *(p.prefers for p in self.selection.plugins if p.prefers)]
 
     def preferred_model(self, roles: Mapping[str, str]) -> str:
-        """`roles` has the model that the user gives each role."""
+        """Return the preferred model, if any. `roles` maps each role to the user's model for it."""
         for prefers in self.preferences:
             if prefers.model:
-                is_whole = not prefers.provider or prefers.model.startswith(f"{prefers.provider}:")
-                return prefers.model if is_whole else f"{prefers.provider}:{prefers.model}"
+                has_provider = not prefers.provider or prefers.model.startswith(
+                    f"{prefers.provider}:"
+                )
+                return prefers.model if has_provider else f"{prefers.provider}:{prefers.model}"
             if prefers.role and prefers.role in roles:
                 return roles[prefers.role]
         return ""
 
 
 def plan_agent(library: Library, request: Resolve, named: Collection[str] = ()) -> AgentPlan:
-    """`named` are the marketplaces that the caller named. Raises `PluginError` for no agent."""
+    """Plan a top-level agent. Raise `PluginError` if the agent is not found.
+
+    `named` holds the marketplaces that the caller named. If they have exactly one agent, it is the
+    default.
+    """
     found = _agent_for(library, request, named)
     removals = [
         Removal(id=Reference.parse(text).id, because=f"{found.ref} removes it")
@@ -68,14 +74,16 @@ def plan_agent(library: Library, request: Resolve, named: Collection[str] = ()) 
     ]
     asked = [Reference.parse(text).id for text in request.remove]
     removals += [Removal(id=id, because="it was removed on request") for id in asked]
-    wishes = _wishes(found, added=(*found.add, *request.add))
+    requested = _requested_plugins(found, added=(*found.add, *request.add))
     folders = (name for name in FOLDERS if name in library.marketplaces)
-    wishes += [Wish(library.marketplaces[name].plugins[0].ref, name, "folder") for name in folders]
-    selection = select(library, wishes, removals)
+    requested += [
+        PluginRequest(library.marketplaces[name].plugins[0].ref, name, "folder") for name in folders
+    ]
+    selection = select(library, requested, removals)
 
-    # A misspelled removal would leave in place the very plugin that was meant to go.
-    if unknown := [id for id in asked if id not in library.holders]:
-        unmet = " ".join(problem.message for problem in select(library, wishes, []).problems)
+    # Report a misspelled removal, because the plugin that was meant would stay in place.
+    if unknown := [id for id in asked if id not in library.plugins_by_id]:
+        unmet = " ".join(problem.message for problem in select(library, requested, []).problems)
         for id in (id for id in unknown if f"{id}' is not installed" not in unmet):
             message = f"There is no plugin {id!r} to remove. See `callboard plugin list`."
             selection.problems.append(Problem(code="plugin_not_installed", message=message))
@@ -89,16 +97,16 @@ def plan_agent(library: Library, request: Resolve, named: Collection[str] = ()) 
 
 
 def plan_child(library: Library, parent: Resolution, target: str) -> AgentPlan:
-    """A subagent of `parent`, or another agent. Raises `PluginError` if `target` is neither."""
+    """Plan a subagent of `parent`, or another agent. Raise `PluginError` if `target` is neither."""
     for use in parent.plugins:
-        plugin = library.holders.get(use.id, {}).get(use.marketplace)
+        plugin = library.plugins_by_id.get(use.id, {}).get(use.marketplace)
         for subagent in plugin.subagents if plugin else ():
             if plugin and subagent.declared.id == target:
                 inherited = [f"{use.marketplace}/{use.id}" for use in parent.plugins]
                 selection = select_for(library, plugin, subagent, inherited, parent.removed)
                 return _plan_subagent(plugin, subagent, selection, parent)
     found = library.agent(target)
-    selection = select(library, _wishes(found), parent.removed)
+    selection = select(library, _requested_plugins(found), parent.removed)
     return AgentPlan(found.ref, found.spec, selection, [identity(found.spec)], parent=parent)
 
 
@@ -109,11 +117,11 @@ def select_for(
     inherited: Sequence[str],
     removed: Sequence[Removal],
 ) -> Selection:
-    """A subagent's plugins. What was removed above it stays removed."""
+    """Select a subagent's plugins. A plugin that an ancestor removed stays removed."""
     declared = subagent.declared
     texts = [CORE, *(inherited if declared.derive else ()), owner.ref]
-    texts += [t for t in declared.plugins if not subagent.lenient or t in library.holders]
-    return select(library, [Wish(text, owner.marketplace) for text in texts], removed)
+    texts += [t for t in declared.plugins if not subagent.lenient or t in library.plugins_by_id]
+    return select(library, [PluginRequest(text, owner.marketplace) for text in texts], removed)
 
 
 def _plan_subagent(
@@ -139,11 +147,11 @@ def _agent_for(library: Library, request: Resolve, named: Collection[str]) -> Fo
         return FoundAgent(INLINE, BUILT_IN, AgentSpec(id=INLINE, name=INLINE))
     offered = [agent for agent in library.agents() if agent.marketplace in named]
     broken = [p for name in named for p in library.missing_agents(library.marketplaces[name])]
-    if broken and not offered:  # Running the default in its place would hide the mistake.
+    if broken and not offered:  # Running the default agent instead would hide the error.
         raise PluginError(*broken)
     return offered[0] if len(offered) == 1 else library.agent(DEFAULT_AGENT)
 
 
-def _wishes(found: FoundAgent, added: Sequence[str] = ()) -> list[Wish]:
-    own = [Wish(text, found.marketplace) for text in found.spec.plugins]
-    return own + [Wish(text, found.marketplace, "added") for text in added]
+def _requested_plugins(found: FoundAgent, added: Sequence[str] = ()) -> list[PluginRequest]:
+    own = [PluginRequest(text, found.marketplace) for text in found.spec.plugins]
+    return own + [PluginRequest(text, found.marketplace, "added") for text in added]

@@ -1,4 +1,4 @@
-"""The actor that answers `Resolve` and `ResolveChild`."""
+"""The `Resolver` actor, which answers `Resolve` and `ResolveChild` and caches the results."""
 
 import math
 import os
@@ -16,37 +16,39 @@ from callboard_actors.protocol.specs import Resolve, ResolveChild, Resolved
 from ..records import PluginError
 from ..store.index import index_file, read_index
 from ..store.snapshots import Leases
-from .environment import carry_out
+from .environment import resolve_plan
 from .loader import Loader
 from .lookup import Library
-from .project_discovery import Folders, Local, without_hidden
+from .project_discovery import ProjectInputs, ProjectReader, without_shadowed
 from .request import plan_agent, plan_child
 
-REMEMBERED = 256
-"""How many answers are kept."""
+CACHE_SIZE = 256
+"""The maximum number of cached results."""
 RETRY_AFTER = 30.0
-"""Seconds for which an answer that lacks a failed server's tools is given again."""
+"""How long, in seconds, a result is cached if one of its servers failed to start."""
 
 
 @dataclass
-class _Answer:
-    working: trio.Lock = field(default_factory=trio.Lock)
+class _CacheEntry:
+    """A cached result. Its lock makes equal requests wait for a single resolution."""
+
+    lock: trio.Lock = field(default_factory=trio.Lock)
     resolved: Resolved | None = None
     expires: float = -math.inf
 
 
 class Resolver(SystemActor):
-    """Equal requests share one answer until the store or the configuration changes."""
+    """Resolves agents. Equal requests share a result until the store or configuration changes."""
 
     kind = "resolver"
     concurrency = math.inf
 
-    def __init__(self, trusting: bool = False) -> None:
-        """`trusting` takes a project whole, trusted or not: it is for `plugin check`."""
+    def __init__(self, assume_trusted: bool = False) -> None:
+        """With `assume_trusted`, load all of an untrusted project, as `plugin check` does."""
         self._leases = Leases()
-        self._folders = Folders(self._leases, trusting)
+        self._folders = ProjectReader(self._leases, assume_trusted)
         self._loading = trio.Lock()
-        self._answers: dict[Hashable, _Answer] = {}
+        self._cache: dict[Hashable, _CacheEntry] = {}
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
@@ -57,46 +59,48 @@ class Resolver(SystemActor):
 
     @handler
     async def answer(self, message: Resolve | ResolveChild) -> Resolved:
-        local = Local()
+        projects = ProjectInputs()
         if isinstance(message, Resolve):
             try:
-                local = await self._folders.read(message)
+                projects = await self._folders.read(message)
             except PluginError as error:
                 return Resolved(problems=error.problems)
-            key: Hashable = (message.model_dump_json(), local, *map(_version_of, self._watched))
+            key: Hashable = (message.model_dump_json(), projects, *map(_version_of, self._watched))
         else:
             key = (message.parent.checksum, message.target, message.workspace, message.model)
-        answer = self._answers.pop(key) if key in self._answers else _Answer()
-        self._answers[key] = answer  # At the end, so that the one least lately used is first.
-        if len(self._answers) > REMEMBERED:
-            del self._answers[next(iter(self._answers))]
-        if answer.resolved and trio.current_time() < answer.expires:
-            return answer.resolved
-        async with answer.working:
-            if not answer.resolved or trio.current_time() >= answer.expires:
+        entry = self._cache.pop(key) if key in self._cache else _CacheEntry()
+        self._cache[key] = entry  # The least recently used entry stays first.
+        if len(self._cache) > CACHE_SIZE:
+            del self._cache[next(iter(self._cache))]
+        if entry.resolved and trio.current_time() < entry.expires:
+            return entry.resolved
+        async with entry.lock:
+            if not entry.resolved or trio.current_time() >= entry.expires:
                 try:
-                    answer.resolved = await self._resolve(message, local)
+                    entry.resolved = await self._resolve(message, projects)
                 except PluginError as error:
                     return Resolved(problems=error.problems)
-                answer.expires = trio.current_time() + _lifetime(answer.resolved)
-            return answer.resolved
+                entry.expires = trio.current_time() + _lifetime(entry.resolved)
+            return entry.resolved
 
-    async def _resolve(self, message: Resolve | ResolveChild, local: Local) -> Resolved:
-        warnings = list(local.warnings)
+    async def _resolve(self, message: Resolve | ResolveChild, projects: ProjectInputs) -> Resolved:
+        warnings = list(projects.warnings)
         async with self._loading:
             if isinstance(message, Resolve):
                 index = read_index()
                 folders = [await self._loader.folder(path) for path in message.marketplaces]
                 installed = await self._loader.installed(index)
-                own = without_hidden([await self._loader.fresh(pin) for pin in local.pins])
-                library = Library([*installed, *folders, *own], index.agents)
+                from_folders = without_shadowed(
+                    [await self._loader.fresh(pin) for pin in projects.pins]
+                )
+                library = Library([*installed, *folders, *from_folders], index.agents)
                 plan = plan_agent(library, message, [folder.name for folder in folders])
-                plan = replace(plan, configured=local.defaults)
+                plan = replace(plan, configured=projects.defaults)
                 warnings += (problem for folder in folders for problem in folder.problems)
             else:
-                library = Library(without_hidden(await self._loader.pinned(message.parent.pins)))
+                library = Library(without_shadowed(await self._loader.pinned(message.parent.pins)))
                 plan = plan_child(library, message.parent, message.target)
-        resolved = await carry_out(self.system, library, plan, message, warnings)
+        resolved = await resolve_plan(self.system, library, plan, message, warnings)
         for snapshot in resolved.resolution.snapshots if resolved.resolution else ():
             self._leases.hold(snapshot)
         return resolved

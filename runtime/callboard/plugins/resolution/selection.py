@@ -1,7 +1,7 @@
-"""Which plugins an agent has: the first four steps of resolution, as a pure function.
+"""Selects an agent's plugins. These are the first four steps of resolution, and they do no I/O.
 
-The result is closed: each requirement of a selected plugin is selected, or is the subject of a
-problem. A reference that a removal makes needless raises no problem, even if it is broken.
+Every requirement of a selected plugin is either selected too or reported as a problem. A broken
+reference is not a problem if a removal makes it unnecessary.
 """
 
 from collections import defaultdict
@@ -18,17 +18,19 @@ MAX_PACK_DEPTH = 16
 
 
 @dataclass(frozen=True)
-class Wish:
-    """A reference that an agent or a caller wrote."""
+class PluginRequest:
+    """A plugin reference that an agent or a caller wrote."""
 
     text: str
-    home: str
-    """The marketplace where a bare id is looked for first."""
+    origin: str
+    """The marketplace that is searched first for a bare id."""
     source: str = "agent"
 
 
 @dataclass
 class Selection:
+    """The selected plugins, why each was selected or removed, and any problems."""
+
     plugins: list[PluginRecord] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)
     removed: list[Removal] = field(default_factory=list)
@@ -36,53 +38,68 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class _Want:
-    """A reference, looked up."""
+class _Candidate:
+    """The result of looking up one reference."""
 
     id: str
     source: str
     packs: tuple[str, ...]
-    """The packs through which it came."""
+    """The packs through which the plugin was reached, outermost first."""
     plugin: PluginRecord | None
     problems: tuple[Problem, ...]
 
 
-def select(library: Library, wishes: Sequence[Wish], removals: Sequence[Removal]) -> Selection:
+def select(
+    library: Library, requests: Sequence[PluginRequest], removals: Sequence[Removal]
+) -> Selection:
+    """Select the requested plugins and their requirements, except for the removed ones."""
     selection = Selection()
     removed = {removal.id: removal.because for removal in removals}
-    if CORE in removed or not any(Reference.parse(wish.text).id == CORE for wish in wishes):
+    if CORE in removed or not any(Reference.parse(request.text).id == CORE for request in requests):
         message = "Every agent has the plugin 'core'. Keep it in `plugins`, and do not remove it."
         selection.problems.append(Problem(code="core_not_removable", message=message))
         removed.pop(CORE, None)
 
     # 1. Expand packs.
-    wants = [want for w in wishes for want in _expand(library, w.text, w.home, w.source)]
+    candidates = [
+        candidate for r in requests for candidate in _expand(library, r.text, r.origin, r.source)
+    ]
 
-    # 2. Apply removals. A member goes with its pack, unless something else listed it too.
-    kept = [want for want in wants if removed.keys().isdisjoint((want.id, *want.packs))]
-    listed = {CORE, *(want.id for want in kept)}
-    for want in wants:
-        if want.id not in listed and want.id not in removed:
-            pack = next(pack for pack in want.packs if pack in removed)
-            removed[want.id] = f"its pack {pack} was removed"
+    # 2. Apply removals. A member is removed with its pack, unless something else listed it too.
+    kept = [
+        candidate
+        for candidate in candidates
+        if removed.keys().isdisjoint((candidate.id, *candidate.packs))
+    ]
+    listed = {CORE, *(candidate.id for candidate in kept)}
+    for candidate in candidates:
+        if candidate.id not in listed and candidate.id not in removed:
+            pack = next(pack for pack in candidate.packs if pack in removed)
+            removed[candidate.id] = f"its pack {pack} was removed"
 
     # 3. Add requirements, and remove whatever requires something that was removed.
-    needs = _requirements(library, kept, removed)
-    _cascade(needs, removed)
-    surviving = [want for want in kept if removed.keys().isdisjoint((want.id, *want.packs))]
+    requirements = _requirements(library, kept, removed)
+    _cascade(requirements, removed)
+    surviving = [
+        candidate
+        for candidate in kept
+        if removed.keys().isdisjoint((candidate.id, *candidate.packs))
+    ]
     chosen: dict[str, PluginRecord] = {}
-    for want in surviving:  # The list grows as requirements are met.
+    for candidate in surviving:  # The list grows as requirements are met.
         # 4. Check that each is installed, in the right version, and trusted.
-        selection.problems += want.problems
-        if not want.plugin:
+        selection.problems += candidate.problems
+        if not candidate.plugin:
             continue
-        if want.id not in chosen:
-            chosen[want.id] = want.plugin
-            selection.sources[want.id] = want.source
-            surviving += needs[want.plugin.ref]
-        elif chosen[want.id].ref != want.plugin.ref:
-            both = f"{chosen[want.id].ref} and {want.plugin.ref}"
-            message = f"An agent can have one plugin {want.id!r}, but both {both} are asked for."
+        if candidate.id not in chosen:
+            chosen[candidate.id] = candidate.plugin
+            selection.sources[candidate.id] = candidate.source
+            surviving += requirements[candidate.plugin.ref]
+        elif chosen[candidate.id].ref != candidate.plugin.ref:
+            both = f"{chosen[candidate.id].ref} and {candidate.plugin.ref}"
+            message = (
+                f"An agent can have one plugin {candidate.id!r}, but both {both} are asked for."
+            )
             selection.problems.append(Problem(code="plugin_ambiguous", message=message))
 
     selection.plugins = [plugin for plugin in chosen.values() if not plugin.pack]
@@ -93,19 +110,19 @@ def select(library: Library, wishes: Sequence[Wish], removals: Sequence[Removal]
 def _expand(
     library: Library,
     text: str,
-    home: str,
+    origin: str,
     source: str,
     packs: tuple[str, ...] = (),
-    opened: set[str] | None = None,
-) -> Iterator[_Want]:
+    expanded: set[str] | None = None,
+) -> Iterator[_Candidate]:
     reference = Reference.parse(text)
     referrer = {"agent": "the agent", "added": "the caller"}.get(source) or source.partition(":")[2]
     try:
-        plugin = library.plugin(reference, home)
+        plugin = library.plugin(reference, origin)
     except PluginError as error:
         problem = error.problems[0]
         message = f"{problem.message} It is asked for by {referrer}."
-        yield _Want(
+        yield _Candidate(
             reference.id, source, packs, None, (Problem(code=problem.code, message=message),)
         )
         return
@@ -115,47 +132,54 @@ def _expand(
         problems.append(mismatch)
     if not library.is_usable(plugin):
         problems.append(untrusted_problem(f"The plugin {plugin.ref}", plugin.marketplace))
-    is_endless = plugin.id in packs or len(packs) >= MAX_PACK_DEPTH
-    if is_endless:
+    is_too_deep = plugin.id in packs or len(packs) >= MAX_PACK_DEPTH
+    if is_too_deep:
         chain = " > ".join((*packs, plugin.id))
-        message = f"A pack holds itself, or packs are nested too deep: {chain}. Take one out."
+        message = f"A pack contains itself, or packs are nested too deeply: {chain}. Remove one."
         problems.append(Problem(code="pack_invalid", message=message))
-    yield _Want(plugin.id, source, packs, plugin, tuple(problems))
+    yield _Candidate(plugin.id, source, packs, plugin, tuple(problems))
 
-    opened = set() if opened is None else opened
-    # A pack that is reached in many ways is opened once for each pack that lists it.
-    way = f"{source} {plugin.ref}"
-    if plugin.pack and not is_endless and way not in opened:
-        opened.add(way)
+    expanded = set() if expanded is None else expanded
+    # A pack that is reached in many ways is expanded once for each pack that lists it.
+    key = f"{source} {plugin.ref}"
+    if plugin.pack and not is_too_deep and key not in expanded:
+        expanded.add(key)
         for member in plugin.members:
             inner = (*packs, plugin.id)
             yield from _expand(
-                library, member, plugin.marketplace, f"pack:{plugin.id}", inner, opened
+                library, member, plugin.marketplace, f"pack:{plugin.id}", inner, expanded
             )
 
 
 def _requirements(
-    library: Library, roots: list[_Want], removed: dict[str, str]
-) -> dict[str, list[_Want]]:
-    """What each plugin that `roots` lead to requires, by the plugin's full name."""
-    needs: dict[str, list[_Want]] = {}
+    library: Library, roots: list[_Candidate], removed: dict[str, str]
+) -> dict[str, list[_Candidate]]:
+    """Return the requirements of each plugin reachable from `roots`, by the plugin's `ref`."""
+    requirements: dict[str, list[_Candidate]] = {}
     waiting = list(roots)
-    for want in waiting:
-        if (plugin := want.plugin) and plugin.ref not in needs and plugin.id not in removed:
-            needs[plugin.ref] = [
-                need
+    for candidate in waiting:
+        if (
+            (plugin := candidate.plugin)
+            and plugin.ref not in requirements
+            and plugin.id not in removed
+        ):
+            requirements[plugin.ref] = [
+                requirement
                 for text in plugin.requires
-                for need in _expand(library, text, plugin.marketplace, f"required:{plugin.id}")
+                for requirement in _expand(
+                    library, text, plugin.marketplace, f"required:{plugin.id}"
+                )
             ]
-            waiting += needs[plugin.ref]
-    return needs
+            waiting += requirements[plugin.ref]
+    return requirements
 
 
-def _cascade(needs: dict[str, list[_Want]], removed: dict[str, str]) -> None:
+def _cascade(requirements: dict[str, list[_Candidate]], removed: dict[str, str]) -> None:
+    """Add to `removed` every plugin that directly or indirectly requires a removed one."""
     dependents = defaultdict(list)
-    for ref, wants in needs.items():
-        for want in wants:
-            dependents[want.id].append(Reference.parse(ref).id)
+    for ref, candidates in requirements.items():
+        for candidate in candidates:
+            dependents[candidate.id].append(Reference.parse(ref).id)
     gone = list(removed)
     for id in gone:
         for dependent in dependents[id]:

@@ -1,4 +1,4 @@
-"""What the user's `config.toml` says of plugins' servers, under `[servers.PLUGIN.SERVER]`."""
+"""Applies the user's `[servers.PLUGIN.SERVER]` settings in `config.toml` to plugins' servers."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ from ..records import PluginError, PluginRecord
 
 
 class _Settings(Data, extra="forbid"):
-    """Secrets are given by the names of their variables, so that no resolution holds one."""
+    """One server's settings. Secrets are named by variable, so that no resolution holds one."""
 
     bearer_env: str = ""
     pass_env: tuple[str, ...] = ()
@@ -27,11 +27,13 @@ class _Settings(Data, extra="forbid"):
 
 
 class _Config(Data):
+    """The `servers` table of `config.toml`."""
+
     servers: dict[str, dict[str, _Settings]] = Field(default_factory=dict)
 
 
-def ready_to_start(plugin: PluginRecord, overlay: str) -> PluginRecord:
-    """The plugin with the user's settings on its servers, whose data folders now exist."""
+def prepare_servers(plugin: PluginRecord, overlay: str) -> PluginRecord:
+    """Return the plugin with the user's settings applied, and create its servers' data folders."""
     if not plugin.servers:
         return plugin
     settings = _read().get(plugin.id, {})

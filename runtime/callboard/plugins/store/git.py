@@ -9,7 +9,7 @@ from ..records import PluginError, Source
 
 TIME_LIMIT = 600
 
-_SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.autocrlf=false")
+_GIT_OPTIONS = ("-c", "core.hooksPath=/dev/null", "-c", "core.autocrlf=false")
 _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0"}
 
 
@@ -18,11 +18,12 @@ def is_url(text: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
+    """Return `text` with the user name and password removed from each URL in it."""
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
 def fetch(source: Source, into: Path) -> Path:
-    """Check out `source` under `into`, and give the folder it names. Runs nothing from it."""
+    """Check out `source` under `into`, and return the folder that it names. No git hook runs."""
     clone = into.resolve() / "clone"
     is_commit = re.fullmatch(r"[0-9a-f]{7,64}", source.ref)
     options = ["--no-checkout"] if is_commit else ["--depth=1"]
@@ -39,7 +40,7 @@ def fetch(source: Source, into: Path) -> Path:
 def _git(source: Source, *arguments: str) -> None:
     try:
         subprocess.run(
-            ["git", *_SETTINGS, *arguments],
+            ["git", *_GIT_OPTIONS, *arguments],
             env=os.environ | _ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -1,8 +1,8 @@
-"""Install, update, trust and uninstall. Nothing here runs a marketplace's code.
+"""Installs, updates, trusts and uninstalls marketplaces, without running their code.
 
-Each change makes its snapshot first and then replaces the index, so one that is interrupted leaves
-at most an unused snapshot. No change deletes a snapshot: live and resumable tasks may name it.
-Failures are `PluginError`s.
+Each operation takes its snapshot first and replaces the index last, so an interrupted one leaves at
+most an unused snapshot. Only pruning deletes snapshots, because running and resumable tasks may use
+them. All failures are raised as `PluginError`.
 """
 
 from collections.abc import Sequence
@@ -25,24 +25,26 @@ from .trust import changes, code_of, digest
 
 @dataclass(frozen=True)
 class StoreChange:
+    """The result of an installation or an update."""
+
     status: Literal["installed", "updated", "unchanged", "held"]
     entry: Installed
     marketplace: Marketplace
-    """The text of what was fetched."""
+    """The marketplace that was fetched, without the declarations of its Python."""
 
 
 @dataclass(frozen=True)
 class Review:
-    """What the trust step would let run."""
+    """The code that the user is asked to trust."""
 
     marketplace: Marketplace
     code: dict[str, str]
     changed: tuple[str, ...]
-    """For a held update, the pieces of code that differ from the trusted ones."""
+    """For a held update, the pieces of code that differ from the trusted version."""
 
 
 def install(location: str, ref: str = "") -> StoreChange:
-    """Install a folder, a git URL, or a remote entry `marketplace/id`. Doing it again updates."""
+    """Install a folder, a git URL or a remote entry `marketplace/id`, or update it if installed."""
     source, name = _source_of(location, ref)
     with Leases() as leases:
         marketplace = _fetch(source, leases, name)
@@ -55,22 +57,23 @@ def install(location: str, ref: str = "") -> StoreChange:
                     f"{git.without_credentials(old.source.location)}. "
                     f"Run `callboard plugin uninstall {old.name}` first, or rename one.",
                 )
-            return _record(index, source, marketplace)
+            return _add_to_index(index, source, marketplace)
 
 
 def update(name: str) -> StoreChange:
-    """Fetch again. If trusted code changed, the update is held and the old version stays in use."""
+    """Fetch a marketplace again. If trusted code changed, hold the update until it is trusted."""
     entry = find(read_index(), name)
     with Leases() as leases:
         marketplace = _fetch(entry.source, leases, entry.name)
         with changing_index() as index:
             if find(index, entry.name).source != entry.source:
-                message = f"{entry.name} was installed anew meanwhile. Update it again."
+                message = f"{entry.name} was reinstalled during the update. Update it again."
                 raise PluginError.of("marketplace_changed", message)
-            return _record(index, entry.source, marketplace)
+            return _add_to_index(index, entry.source, marketplace)
 
 
 def review(name: str) -> Review:
+    """Return the code of a marketplace, or of its held update, for the user to review."""
     entry, records = find(read_index(), name), Records()
     marketplace = records.text_of(entry.name, entry.held or entry.snapshot)
     code = code_of(marketplace)
@@ -79,7 +82,7 @@ def review(name: str) -> Review:
 
 
 def trust(reviewed: Review) -> None:
-    """Trust exactly what was reviewed, and put it in use."""
+    """Trust exactly the snapshot that was reviewed, and start to use it."""
     name, snapshot = reviewed.marketplace.name, reviewed.marketplace.snapshot
     with changing_index() as index:
         entry = find(index, name)
@@ -91,7 +94,7 @@ def trust(reviewed: Review) -> None:
 
 
 def uninstall(name: str) -> str:
-    """Forget a marketplace, or a saved agent `user/ID`, and give its full name."""
+    """Remove a marketplace or a saved agent `user/ID` from the index, and return its full name."""
     with changing_index() as index:
         reference = Reference.parse(name)
         if reference.marketplace == USER and reference.id in index.agents:
@@ -100,7 +103,7 @@ def uninstall(name: str) -> str:
         if name not in index.marketplaces:
             owner = find(index, name).name
             if len(Records().text_of(owner, index.marketplaces[owner].snapshot).plugins) > 1:
-                message = f"{name} is one plugin of {owner}. Uninstall that, with all it holds."
+                message = f"{name} is one plugin of {owner}. Uninstall that marketplace instead."
                 raise PluginError.of("marketplace_not_installed", message)
             name = owner
         del index.marketplaces[name]
@@ -111,7 +114,7 @@ def save_agent(id: str, parent: FoundAgent, add: Sequence[str], remove: Sequence
     """Save `user/ID`. A saved parent's own changes are taken over, so chains do not form."""
     id = id.removeprefix(f"{USER}/")
     if id != plain_name(id):
-        message = f"{id!r} cannot name an agent. Use letters, digits, '_', '-' and '.'."
+        message = f"{id!r} is not a valid agent name. Use letters, digits, '_', '-' and '.'."
         raise PluginError.of("agent_invalid", message)
     with changing_index() as index:
         index.agents[id] = UserAgent(
@@ -124,7 +127,7 @@ def save_agent(id: str, parent: FoundAgent, add: Sequence[str], remove: Sequence
 
 
 def prune_snapshots(keep: set[str]) -> list[str]:
-    """Delete the snapshots that are not in `keep`, not installed and not in use; give their names.
+    """Delete the snapshots that are not in `keep`, installed or in use, and return their names.
 
     `keep` is the union of `Resolution.snapshots` over every task that can still be resumed.
     """
@@ -140,7 +143,7 @@ def prune_snapshots(keep: set[str]) -> list[str]:
 
 
 def find(index: Index, name: str) -> Installed:
-    """The marketplace called `name`, or else the only one with a plugin of that name."""
+    """Return the marketplace called `name`, or else the only one with a plugin of that name."""
     if name in index.marketplaces:
         return index.marketplaces[name]
     wanted, records = Reference.parse(name), Records()
@@ -153,15 +156,17 @@ def find(index: Index, name: str) -> Installed:
     if len(owners) == 1:
         return owners[0]
     if not owners and BUILT_IN in (name, wanted.marketplace):
-        message = f"{name} is part of Callboard. Leave a plugin of it out with `--remove PLUGIN`."
+        message = (
+            f"{name} is part of Callboard. Leave out one of its plugins with `--remove PLUGIN`."
+        )
         raise PluginError.of("marketplace_not_installed", message)
     choices = ", ".join([entry.name for entry in owners or index.marketplaces.values()][:20])
-    cure = f"Choose from: {choices}." if choices else "Run `callboard plugin install SOURCE` first."
-    raise PluginError.of("marketplace_not_installed", f"No marketplace is named {name!r}. {cure}")
+    hint = f"Choose from: {choices}." if choices else "Run `callboard plugin install SOURCE` first."
+    raise PluginError.of("marketplace_not_installed", f"No marketplace is named {name!r}. {hint}")
 
 
 def _source_of(location: str, ref: str) -> tuple[Source, str]:
-    """Where to fetch from, and the name that it must be installed under, if any."""
+    """Return the source to fetch, and the name under which it must be installed, if any."""
     if git.is_url(location):
         url, _, fragment = location.partition("#")
         return Source(location=url, git=True, ref=ref or fragment), ""
@@ -189,7 +194,7 @@ def _fetch(source: Source, leases: Leases, name: str) -> Marketplace:
     return marketplace
 
 
-def _record(index: Index, source: Source, marketplace: Marketplace) -> StoreChange:
+def _add_to_index(index: Index, source: Source, marketplace: Marketplace) -> StoreChange:
     name, snapshot = marketplace.name, marketplace.snapshot
     old = index.marketplaces.get(name)
     code = old.trusted_code if old else ""

@@ -24,21 +24,26 @@ from .snapshots import Leases, scratch_folder
 from .trust import digest
 
 MANIFEST = "project.json"
-_GRACE = 10.0
-"""What a hook's node has for starting, beyond the time of its command."""
-_PUBLIC = {"model", "base_url", "approval", "max_turns", "allowed_tools", "debug"}
+_STARTUP_TIME = 10.0
+"""The time, in seconds, that a hook's node has to start, in addition to the command's timeout."""
+_TOOL_CONFIG_KEYS = {"model", "base_url", "approval", "max_turns", "allowed_tools", "debug"}
 
 
-class Frozen(Data):
+class ProjectManifest(Data):
+    """The contents of `project.json`."""
+
     format: Literal[1] = 1
     plugin: PluginRecord
     config: str
-    """As JSON, what a `Tools` class is given."""
+    """The `ToolConfig` that the folder's `Tools` classes receive, as JSON."""
 
 
-def freeze(folder: ProjectFolder, leases: Leases, taken: dict[str, Pin]) -> Pin:
-    """Snapshot the folder, unless `taken` has it as it is now. Raises `PluginError`."""
-    files = _files(folder)
+def snapshot_project(folder: ProjectFolder, leases: Leases, taken: dict[str, Pin]) -> Pin:
+    """Return a pin for a snapshot of the folder. Raise `PluginError` if it cannot be taken.
+
+    `taken` caches the pins by content, so that an unchanged folder is not copied again.
+    """
+    files = snapshot_files(folder)
     key = digest({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
     if key not in taken:
         with ExitStack() as stack:
@@ -52,12 +57,13 @@ def freeze(folder: ProjectFolder, leases: Leases, taken: dict[str, Pin]) -> Pin:
     return taken[key]
 
 
-def read_frozen(root: Path) -> Frozen:
-    return Frozen.model_validate_json((root / MANIFEST).read_bytes())
+def read_project_manifest(root: Path) -> ProjectManifest:
+    return ProjectManifest.model_validate_json((root / MANIFEST).read_bytes())
 
 
 def read_project(root: Path, name: str) -> Marketplace:
-    plugin = read_frozen(root).plugin
+    """Read a project's snapshot as a marketplace with one plugin."""
+    plugin = read_project_manifest(root).plugin
     hooks = tuple(
         hook.model_copy(update={"code": hook.code.model_copy(update={"root": str(root)})})
         for hook in plugin.hooks
@@ -67,14 +73,14 @@ def read_project(root: Path, name: str) -> Marketplace:
 
 
 def python_files(folder: ProjectFolder) -> list[str]:
-    """The files that declare things. One whose name starts with `_` is a helper."""
+    """Return the files that may have declarations. A name that starts with `_` is a helper."""
     paths = (path for path in map(Path, folder.files) if len(path.parts) == 3)
     kept = (path for path in paths if path.parts[1] in PYTHON_FOLDERS and path.suffix == ".py")
     return [str(path) for path in kept if path.name[0] not in "_."]
 
 
 def record_of(folder: ProjectFolder) -> PluginRecord:
-    """What can be known of the plugin without running it."""
+    """Return the plugin's record, without the declarations of its Python."""
     return PluginRecord(
         id=folder.plugin,
         marketplace=f".{folder.plugin}",
@@ -86,7 +92,8 @@ def record_of(folder: ProjectFolder) -> PluginRecord:
     )
 
 
-def _files(folder: ProjectFolder) -> dict[str, bytes]:
+def snapshot_files(folder: ProjectFolder) -> dict[str, bytes]:
+    """Return the contents of the folder's snapshot, by file name."""
     files = dict(folder.files)
     if folder.path and files:
         files[f"{folder.path.name}/__init__.py"] = PROJECT_PACKAGE
@@ -94,10 +101,14 @@ def _files(folder: ProjectFolder) -> dict[str, bytes]:
             files["requirements.txt"] = requirements
     packages = files.get("requirements.txt", b"").decode("utf-8-sig", "replace").strip()
     plugin = record_of(folder).model_copy(update={"requirements": packages})
-    public = {key: value for key, value in folder.config.given().items() if key in _PUBLIC}
+    public = {
+        key: value
+        for key, value in folder.config.explicit_values().items()
+        if key in _TOOL_CONFIG_KEYS
+    }
     config = ToolConfig(**public, workspace=folder.workspace).model_dump_json(exclude_unset=True)
-    frozen = Frozen(plugin=plugin, config=config)
-    return files | {MANIFEST: frozen.model_dump_json().encode()}
+    manifest = ProjectManifest(plugin=plugin, config=config)
+    return files | {MANIFEST: manifest.model_dump_json().encode()}
 
 
 def _fragments(folder: ProjectFolder) -> Iterator[FragmentRecord]:
@@ -127,7 +138,7 @@ def _servers(folder: ProjectFolder) -> Iterator[ServerSpec]:
             pass_env=server.pass_env,
             startup_timeout=server.startup_timeout_sec,
             tool_timeout=server.tool_timeout_sec,
-            watched=folder.marks.get(f"server {name}", {}),
+            watched=folder.fingerprints.get(f"server {name}", {}),
         )
 
 
@@ -138,14 +149,14 @@ def _hooks(folder: ProjectFolder) -> Iterator[HookSpec]:
             command=hook.text,
             timeout=hook.timeout_sec,
             guard=hook.guard and hook.trigger in GUARDABLE,
-            watched=folder.marks.get(f"hook {number}", {}),
+            watched=folder.fingerprints.get(f"hook {number}", {}),
         )
         yield HookSpec(
             id=id,
             plugin=folder.plugin,
             event=EVENTS[hook.trigger],
             fail_closed=shell.guard,
-            timeout=hook.timeout_sec + _GRACE,
+            timeout=hook.timeout_sec + _STARTUP_TIME,
             code=Code(
                 root="",
                 file="builtin:shell_hook",

@@ -1,4 +1,4 @@
-"""Which events a Claude Code hook runs on, and how each looks to it."""
+"""Matches events against a Claude Code hook, and converts them to the JSON that it expects."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from .hooks import HookCommand
 
 
 def input_for(command: HookCommand, event: HookEvent) -> dict[str, Any] | None:
-    """What the command reads on stdin; or None, if this event is not for it."""
+    """Return the command's standard input, or None if the hook does not match the event."""
     payload = event.payload
     if command.event.startswith("PostToolUse"):
         if (payload["status"] == "done") != (command.event == "PostToolUse"):
@@ -32,7 +32,7 @@ def input_for(command: HookCommand, event: HookEvent) -> dict[str, Any] | None:
     }
     if event.tool_name:
         fields["tool_input"] = _arguments(event, subject)
-        if not _fits(command.condition, subjects, fields["tool_input"]):
+        if not _matches_rule(command.condition, subjects, fields["tool_input"]):
             return None
     if event.event == "tool_result":
         fields["tool_response"] = payload["result"]
@@ -43,7 +43,7 @@ def input_for(command: HookCommand, event: HookEvent) -> dict[str, Any] | None:
 
 
 def _subjects(event: HookEvent) -> tuple[str, list[str]]:
-    """The field that a matcher filters on, and the values that it may have, the likeliest first."""
+    """Return the field that a matcher tests, and its possible values, the most likely first."""
     match event.event:
         case "tool_call" | "tool_result":
             return "tool_name", [*_claude_names(event), event.tool_name]
@@ -64,26 +64,26 @@ def _claude_names(event: HookEvent) -> list[str]:
     if server := event.payload["server"]:
         name = f"{server}__{event.tool_name.removeprefix(f'{server}_')}"
         return [f"mcp__plugin_{event.payload['plugin']}_{name}", f"mcp__{name}"]
-    return [name for name, ours in CLAUDE_TOOLS.items() if ours.tool == event.tool_name]
+    return [name for name, builtin in CLAUDE_TOOLS.items() if builtin.tool == event.tool_name]
 
 
 def _arguments(event: HookEvent, tool: str) -> dict[str, Any]:
     if subagent := event.payload.get("subagent"):
         return {"subagent_type": subagent, "prompt": event.tool_input["goal"]}
-    theirs = CLAUDE_TOOLS[tool].arguments if tool in CLAUDE_TOOLS else {}
-    arguments = {theirs.get(key, key): value for key, value in event.tool_input.items()}
-    if theirs.get("filepath") and isinstance(path := arguments.get("file_path"), str):
+    renames = CLAUDE_TOOLS[tool].arguments if tool in CLAUDE_TOOLS else {}
+    arguments = {renames.get(key, key): value for key, value in event.tool_input.items()}
+    if renames.get("filepath") and isinstance(path := arguments.get("file_path"), str):
         arguments["file_path"] = os.path.normpath(os.path.join(event.cwd, path))
     return arguments
 
 
-def _fits(rule: str, tools: list[str], arguments: dict[str, Any]) -> bool:
-    """Whether a call may fit a rule such as `Bash(git *)`. When in doubt, the hook runs."""
+def _matches_rule(rule: str, tools: list[str], arguments: dict[str, Any]) -> bool:
+    """Return whether a call may match a rule such as `Bash(git *)`. If in doubt, return True."""
     parsed = re.fullmatch(r"([\w-]+)(?:\((.*)\))?", rule)
     if not parsed:
         return True
     tool, pattern = parsed[1], parsed[2] or "*"
-    if tool not in tools and (tool, tools[0]) != ("Edit", "Write"):  # Edit stands for both.
+    if tool not in tools and (tool, tools[0]) != ("Edit", "Write"):  # Edit covers Write too.
         return False
     if tool == "Bash":
         anywhere = "*" + re.sub(r"[ :]\*$", "", pattern) + "*"

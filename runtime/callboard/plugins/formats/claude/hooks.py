@@ -1,4 +1,4 @@
-"""Claude Code's `hooks.json`. Each command becomes a hook that `command_hook` runs."""
+"""Reads Claude Code's `hooks.json`. Each command becomes a hook that `command_hook` runs."""
 
 import re
 import shlex
@@ -12,8 +12,8 @@ from callboard_actors.protocol.specs import Code, HookSpec, Problem
 from callboard_bus import Data
 
 from ..detection import CLAUDE_MANIFEST
-from ..folder import Folder, Invalid
-from .mcp_config import expanded, places
+from ..folder import Folder, InvalidFile
+from .mcp_config import expand_variables, folder_variables
 
 EVENTS = {
     "PreToolUse": "tool_call",
@@ -35,14 +35,14 @@ _QUOTED_OR_FOLDER = re.compile(
 
 
 class HookCommand(Data):
-    """All that running one hook takes."""
+    """Everything that is needed to run one command hook. It is stored in the hook's spec."""
 
     event: str
-    """As Claude Code names it."""
+    """Claude Code's name for the event."""
     matcher: str
     """A regular expression to search for in the event's subject."""
     condition: str
-    """A permission rule, such as `Bash(git *)`, that a tool call must fit."""
+    """A permission rule, such as `Bash(git *)`, that a tool call must match."""
     command: str
     may_refuse: bool
     timeout: float | None
@@ -50,6 +50,8 @@ class HookCommand(Data):
 
 
 class _Handler(Data):
+    """One hook in `hooks.json`."""
+
     type: str = "command"
     command: str = ""
     args: tuple[str, ...] | None = None
@@ -59,23 +61,27 @@ class _Handler(Data):
 
 
 class _Group(Data):
+    """The hooks of one event that share a matcher."""
+
     matcher: str | None = None
     hooks: tuple[_Handler, ...]
 
 
 class _Events(Data):
+    """The contents of `hooks.json`: groups of hooks, by event."""
+
     hooks: dict[str, tuple[_Group, ...]]
 
 
 def read_hooks(
     folder: Folder, plugin: str, data: Path, documents: Sequence[str | dict[str, Any]]
 ) -> tuple[tuple[HookSpec, ...], tuple[Problem, ...]]:
-    """The hooks, and the errors: a plugin whose guards cannot be read must not be used."""
+    """Return the hooks and the errors. A plugin whose guards cannot be read must not be used."""
     strict = Folder(folder.root, folder.marketplace)
     commands = []
     for document in documents:
         file = document if isinstance(document, str) else CLAUDE_MANIFEST
-        with strict.boundary("hook_invalid", file):
+        with strict.catching_errors("hook_invalid", file):
             fields = folder.json(document) if isinstance(document, str) else document
             events = _Events.model_validate(
                 fields if "hooks" in fields else {"hooks": fields}
@@ -84,7 +90,7 @@ def read_hooks(
             for event, group in ((e, g) for e in events if e in EVENTS for g in events[e]):
                 for handler in group.hooks:
                     if handler.type == "command":
-                        env = places(folder.root, data)
+                        env = folder_variables(folder.root, data)
                         commands.append(_command(event, group.matcher, handler, env))
                     else:
                         folder.report_unknown(file, "type of hook", [handler.type])
@@ -116,9 +122,11 @@ def _command(
     try:
         re.compile(matcher)
     except re.error as error:
-        raise Invalid(f"the matcher {matcher!r} is not a regular expression: {error}.") from None
+        raise InvalidFile(
+            f"the matcher {matcher!r} is not a regular expression: {error}."
+        ) from None
     if not handler.command:
-        raise Invalid(f'a hook of {event} has no "command". Give it one.')
+        raise InvalidFile(f'a hook of {event} has no "command". Give it one.')
     return HookCommand(
         event=event,
         matcher=matcher,
@@ -131,13 +139,18 @@ def _command(
 
 
 def _shell_line(handler: _Handler, env: dict[str, str]) -> str:
-    """Authors count on folders without spaces, and macOS keeps ours in `Application Support`."""
+    """Return the hook's shell command, with the plugin's folder variables quoted.
+
+    Authors assume that paths have no spaces, but on macOS the store is in `Application Support`.
+    """
     if handler.args is not None:
-        return shlex.join(expanded(word, env) for word in (handler.command, *handler.args))
+        return shlex.join(expand_variables(word, env) for word in (handler.command, *handler.args))
 
     def quoted(found: re.Match[str]) -> str:
         if found[0].startswith("'"):
-            return shlex.quote(expanded(found[0][1:-1], env)) if "${" in found[0] else found[0]
+            return (
+                shlex.quote(expand_variables(found[0][1:-1], env)) if "${" in found[0] else found[0]
+            )
         return f'"{found[0]}"' if found[0].startswith("$") else found[0]
 
     return _QUOTED_OR_FOLDER.sub(quoted, handler.command)

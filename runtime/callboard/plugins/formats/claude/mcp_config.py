@@ -1,7 +1,7 @@
-"""Claude Code's `.mcp.json`.
+"""Reads Claude Code's `.mcp.json`.
 
-It refers to the user's variables as `${NAME}`. Their values must not enter a record, so each
-reference becomes a variable's name that is read when the server starts.
+The file refers to the user's environment variables as `${NAME}`. Their values must never be stored
+in a record, so a record has only their names, and the values are read when the server starts.
 """
 
 import re
@@ -17,13 +17,15 @@ from callboard_actors.protocol.specs import ServerSpec
 from callboard_bus import Data
 
 from ..detection import CLAUDE_MANIFEST
-from ..folder import Folder, Invalid
-from ..mcp_config import HttpServer, remote
+from ..folder import Folder, InvalidFile
+from ..mcp_config import HttpServer, http_server_spec
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 
 
 class _Server(Data):
+    """One entry in `.mcp.json`."""
+
     type: str = ""
     command: str = ""
     args: tuple[str, ...] = ()
@@ -33,14 +35,14 @@ class _Server(Data):
     headers: dict[str, str] = Field(default_factory=dict)
 
 
-def places(root: Path, data: Path) -> dict[str, str]:
-    """The variables by which a plugin's processes find its folders."""
-    ours = {"PLUGIN_ROOT": str(root), "PLUGIN_DATA": str(data)}
-    return ours | {f"CLAUDE_{name}": value for name, value in ours.items()}
+def folder_variables(root: Path, data: Path) -> dict[str, str]:
+    """Return the environment variables that tell a plugin's processes where its folders are."""
+    variables = {"PLUGIN_ROOT": str(root), "PLUGIN_DATA": str(data)}
+    return variables | {f"CLAUDE_{name}": value for name, value in variables.items()}
 
 
-def expanded(text: str, known: dict[str, str]) -> str:
-    """`text` with the `known` variables filled in, and the others as they were."""
+def expand_variables(text: str, known: dict[str, str]) -> str:
+    """Return `text` with the `known` variables expanded and the others unchanged."""
     return _VARIABLE.sub(lambda found: known.get(found[1], found[0]), text)
 
 
@@ -50,45 +52,49 @@ def read_servers(
     servers = {}
     for document in documents:
         file = document if isinstance(document, str) else CLAUDE_MANIFEST
-        with folder.boundary("mcp_server_invalid", file):
+        with folder.catching_errors("mcp_server_invalid", file):
             fields = folder.json(document) if isinstance(document, str) else document
             entries = fields.get("mcpServers", fields)
             if not isinstance(entries, dict):
-                raise Invalid('"mcpServers" must be an object with one member for each server.')
+                raise InvalidFile('"mcpServers" must be an object with one member for each server.')
             for name, entry in entries.items():
                 if name == "$schema":
                     continue
-                with folder.boundary("mcp_server_invalid", file, f"{name!r} is left out: "):
+                with folder.catching_errors("mcp_server_invalid", file, f"{name!r} is left out: "):
                     server = _Server.model_validate(entry)
                     if server.command:
-                        servers[name] = _stdio(name, plugin, server, places(folder.root, data))
+                        servers[name] = _stdio(
+                            name, plugin, server, folder_variables(folder.root, data)
+                        )
                     else:
                         servers[name] = _remote(name, plugin, server)
     return tuple(servers.values())
 
 
 def _stdio(name: str, plugin: str, server: _Server, known: dict[str, str]) -> ServerSpec:
-    expand = partial(expanded, known=known)
+    expand = partial(expand_variables, known=known)
     words = [expand(word) for word in (server.command, *server.args)]
     env = {key: expand(value) for key, value in server.env.items()}
-    late = {key: value for key, value in env.items() if _VARIABLE.search(value)}
-    wanted = sorted({v[1] for text in (*words, *late.values()) for v in _VARIABLE.finditer(text)})
-    if wanted:  # A shell fills them in at the start, and then becomes the server.
-        exports = "".join(f"export {shlex.quote(k)}={_quoted(v)}; " for k, v in late.items())
+    deferred = {key: value for key, value in env.items() if _VARIABLE.search(value)}
+    needed = sorted(
+        {v[1] for text in (*words, *deferred.values()) for v in _VARIABLE.finditer(text)}
+    )
+    if needed:  # A shell expands the variables at start-up, and then executes the server.
+        exports = "".join(f"export {shlex.quote(k)}={_quoted(v)}; " for k, v in deferred.items())
         words = ["sh", "-c", f"{exports}exec {' '.join(map(_quoted, words))}"]
     return ServerSpec(
         name=name,
         plugin=plugin,
         command=words[0],
         args=tuple(words[1:]),
-        env={key: value for key, value in env.items() if key not in late} | known,
-        pass_env=tuple(wanted),
+        env={key: value for key, value in env.items() if key not in deferred} | known,
+        pass_env=tuple(needed),
         cwd=expand(server.cwd),
     )
 
 
 def _quoted(text: str) -> str:
-    """One shell word, in which nothing but the references to variables is live."""
+    """Quote `text` as one shell word in which only the variable references are expanded."""
     parts, end = [], 0
     for found in _VARIABLE.finditer(text):
         default = re.sub(r'([$`"\\])', r"\\\1", found[2] or "")
@@ -99,11 +105,13 @@ def _quoted(text: str) -> str:
 
 def _remote(name: str, plugin: str, server: _Server) -> ServerSpec:
     if server.type not in ("", "http", "streamable-http", "sse") or not server.url:
-        raise Invalid('give it a "command", or a "url" and a "type" of "http" or "sse".')
+        raise InvalidFile('give it a "command", or a "url" and a "type" of "http" or "sse".')
 
-    def settled(text: str) -> str:
+    def with_defaults(text: str) -> str:
         if missing := [found[1] for found in _VARIABLE.finditer(text) if found[2] is None]:
-            raise Invalid(f"${{{missing[0]}}} can be read only as a bearer token. Write its value.")
+            raise InvalidFile(
+                f"${{{missing[0]}}} can be read only as a bearer token. Write its value."
+            )
         return _VARIABLE.sub(lambda found: found[2], text)
 
     headers, bearer = {}, ""
@@ -112,10 +120,10 @@ def _remote(name: str, plugin: str, server: _Server) -> ServerSpec:
         if token and header.lower() == "authorization" and value.startswith("Bearer "):
             bearer = token[1]
         else:
-            headers[header] = settled(value)
+            headers[header] = with_defaults(value)
     entry = HttpServer(
         type="sse" if server.type == "sse" else "streamable-http",
-        url=settled(server.url),
+        url=with_defaults(server.url),
         headers=headers,
     )
-    return remote(name, plugin, entry).model_copy(update={"bearer_env": bearer})
+    return http_server_spec(name, plugin, entry).model_copy(update={"bearer_env": bearer})

@@ -1,7 +1,4 @@
-"""Turns a `Tools` object into the declaration that a tool host serves.
-
-What a value at the top of a project's Python file declares, in a plugin's own terms.
-"""
+"""Converts a project's Flux-CLI tool classes and subagent definitions into declarations."""
 
 import inspect
 from collections.abc import Mapping
@@ -19,7 +16,7 @@ from callboard_actors.tools.approval import Assessment
 from callboard_actors.tools.tool import ToolDeclaration
 
 from ...records import PluginRecord, SubagentRecord
-from ...store.project_snapshots import read_frozen
+from ...store.project_snapshots import read_project_manifest
 from .config import tool_names
 from .flux_api import (
     SubAgentDefinition,
@@ -33,15 +30,17 @@ from .flux_api import (
 
 @dataclass(frozen=True)
 class ClassTool(ToolDeclaration):
+    """The declaration of a tool that is implemented by a `Tools` object."""
+
     tool: Tools = field(kw_only=True)
 
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            faults = self.tool.validate_params(dict(arguments))
+            problems = self.tool.validate_params(dict(arguments))
         except Exception as error:
-            faults = [explain(error)]
-        if faults:
-            listed = "; ".join(map(str, faults[:10]))
+            problems = [explain(error)]
+        if problems:
+            listed = "; ".join(map(str, problems[:10]))
             raise tools.InvalidArguments(f"Invalid arguments for {self.name}: {listed}")
         return dict(arguments)
 
@@ -51,7 +50,7 @@ class ClassTool(ToolDeclaration):
     def spec(self, code: Code, plugin: str = "") -> ToolSpec:
         tool, cls = self.tool, type(self.tool)
         schema = tool.schema
-        whole = schema if isinstance(schema, dict) else schema.model_json_schema()
+        json_schema = schema if isinstance(schema, dict) else schema.model_json_schema()
         assessed = (
             cls.is_mutating is not Tools.is_mutating
             or cls.get_confirmation is not Tools.get_confirmation
@@ -60,7 +59,8 @@ class ClassTool(ToolDeclaration):
             name=self.name,
             plugin=plugin,
             description=tool.description or inspect.cleandoc(cls.__doc__ or ""),
-            parameters={"type": "object", "properties": {}} | whole.get("parameters", whole),
+            parameters={"type": "object", "properties": {}}
+            | json_schema.get("parameters", json_schema),
             kind=ToolKind(tool.kind).value,
             read_only=tool.kind == ToolKind.READ and cls.is_mutating is Tools.is_mutating,
             assessed=assessed,
@@ -69,6 +69,7 @@ class ClassTool(ToolDeclaration):
 
 
 def declare(tool: Tools) -> ClassTool:
+    """Return the declaration through which a tool host runs `tool`."""
     if not tool.name:
         raise TypeError(f"{type(tool).__name__} has no `name`")
 
@@ -93,32 +94,32 @@ def _result(result: object) -> tools.ToolResult:
         returned = type(result).__name__
         raise TypeError(f"`execute` returned a {returned}. Return ToolResult.success_result(...)")
     text = str(result.to_model_output())
-    more = {"exit_code": result.exit_code, "diff": result.diff and result.diff.to_diff()}
-    given = {key: value for key, value in more.items() if value is not None}
+    extra = {"exit_code": result.exit_code, "diff": result.diff and result.diff.to_diff()}
+    given = {key: value for key, value in extra.items() if value is not None}
     given |= result.metadata or {}
     metadata = {str(key): jsonable(value) for key, value in given.items()}
     if not result.success:
         error = text.removeprefix("Error: ") or "it failed"
         return tools.ToolResult(error=error, fault="tool", metadata=metadata)
-    cut = "\n[The tool cut its output.]" * result.truncated
-    return tools.ToolResult(value=text, text=text + cut, metadata=metadata)
+    notice = "\n[The tool cut its output.]" if result.truncated else ""
+    return tools.ToolResult(value=text, text=text + notice, metadata=metadata)
 
 
 def _assessment(
     kind: ToolKind, mutates: bool, confirmation: ToolConfirmation | None
 ) -> tools.ToolResult:
-    """A call can prove graver than its tool's kind. Only a write can prove lighter."""
-    judged: specs.ToolKind = kind.value
+    """Return a call's risk. It can exceed the tool's kind, but only a write can be lowered."""
+    assessed_kind: specs.ToolKind = kind.value
     if kind == ToolKind.READ and (mutates or confirmation):
-        judged = "write"
+        assessed_kind = "write"
     elif kind == ToolKind.WRITE and not (mutates or confirmation):
-        judged = "read"
+        assessed_kind = "read"
     if confirmation is None:
-        return tools.ToolResult(value=Assessment(kind=judged).model_dump(), text="")
+        return tools.ToolResult(value=Assessment(kind=assessed_kind).model_dump(), text="")
     diff = confirmation.diff
     paths = [*confirmation.affected_paths, *([diff.path] if diff else [])]
     assessment = Assessment(
-        kind="shell" if confirmation.command else judged,
+        kind="shell" if confirmation.command else assessed_kind,
         paths=tuple(dict.fromkeys(map(str, paths))),
         dangerous=confirmation.is_dangerous,
     )
@@ -127,15 +128,15 @@ def _assessment(
 
 
 def declared_by(value: object, code: Code, plugin: PluginRecord) -> PluginRecord | None:
-    """`plugin` with the tool or subagent that `value` is; None if it is neither."""
+    """Return `plugin` with `value` added as a tool or a subagent, or None if it is neither."""
     if isinstance(value, SubAgentDefinition):
         subagent = _subagent(value)
         return plugin.model_copy(update={"subagents": (*plugin.subagents, subagent)})
     if not (isinstance(value, type) and issubclass(value, Tools)) or value is Tools:
         return None
     if not value.name and (inspect.isabstract(value) or value.__subclasses__()):
-        return None  # A base that tools share.
-    config = read_frozen(Path(plugin.root)).config
+        return None  # This is a base class of other tools.
+    config = read_project_manifest(Path(plugin.root)).config
     code = code.model_copy(update={"name": f"{code.name}._declaration", "arguments": (config,)})
     tool = value._declaration(config).spec(code, plugin.id)
     return plugin.model_copy(update={"tools": (*plugin.tools, tool)})

@@ -1,4 +1,4 @@
-"""Every key of `config.toml`, and which of them a project may set only once it is trusted."""
+"""Reads and validates `config.toml`, and says which of a project's settings need trust."""
 
 import re
 from collections.abc import Iterator
@@ -31,17 +31,21 @@ from ..tool_names import FLUX_NAMES
 Trigger = Literal["before_agent", "after_agent", "before_tool", "after_tool", "on_error"]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-USERS_OWN = ("endpoints", "roles", "servers", "clusters")
-"""Tables that other modules read, from the user's own file alone."""
+USER_ONLY_TABLES = ("endpoints", "roles", "servers", "clusters")
+"""Tables that other modules read, and only from the user's own `config.toml`."""
 
 
 class ModelTable(Data):
+    """The `[model]` table."""
+
     name: str = ""
     temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     context_window: PositiveInt | None = None
 
 
 class ServerTable(Data, coerce_numbers_to_str=True):
+    """One `[mcp_servers.NAME]` table."""
+
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -54,13 +58,15 @@ class ServerTable(Data, coerce_numbers_to_str=True):
     tool_timeout_sec: Seconds = 120
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> Self:
+    def _check_command_or_url(self) -> Self:
         if self.enabled and bool(self.command) == bool(self.url):
             raise ValueError("give it either `command` or `url`")
         return self
 
 
 class HookTable(Data):
+    """One `[[hooks]]` table."""
+
     name: str = ""
     trigger: Trigger
     command: str = ""
@@ -70,7 +76,7 @@ class HookTable(Data):
     guard: bool = False
 
     @model_validator(mode="after")
-    def _has_one_text(self) -> Self:
+    def _check_command_or_script(self) -> Self:
         if bool(self.command) == bool(self.script):
             raise ValueError("give it either `command` or `script`")
         return self
@@ -81,6 +87,8 @@ class HookTable(Data):
 
 
 class ProjectConfig(Data):
+    """The settings of one `config.toml`, or of several that were merged."""
+
     model: ModelTable = ModelTable.model_construct()
     base_url: str = ""
     api_key: SecretStr | None = None
@@ -98,46 +106,54 @@ class ProjectConfig(Data):
 
     @field_validator("base_url")
     @classmethod
-    def _is_http(cls, url: str) -> str:
+    def _check_url(cls, url: str) -> str:
         try:
             return url and Endpoint(base_url=url).base_url
         except ValidationError:
-            raise ValueError("write a whole URL, such as http://localhost:8000/v1") from None
+            raise ValueError("write a complete URL, such as http://localhost:8000/v1") from None
 
     @field_validator("approval", mode="before")
     @classmethod
-    def _in_any_spelling(cls, policy: Any) -> Any:
+    def _normalise_policy(cls, policy: Any) -> Any:
         return policy.lower().replace("_", "-") if isinstance(policy, str) else policy
 
-    def given(self) -> dict[str, Any]:
-        """The keys that were set, as plain data, but never the API key."""
+    def explicit_values(self) -> dict[str, Any]:
+        """Return the keys that were set, as plain data, without the API key."""
         return self.model_dump(mode="json", exclude_unset=True, exclude={"api_key"})
 
-    def guarded(self, below: "ProjectConfig") -> dict[str, Any]:
-        """What needs trust: all that could run, redirect or loosen anything, by dotted key."""
-        given = self.given()
-        found = {key: given[key] for key in _GUARDED if given.get(key)}
+    def needing_trust(self, base: "ProjectConfig") -> dict[str, Any]:
+        """Return the settings that need trust, by dotted key.
+
+        These are the settings that could run code, redirect data, or loosen a limit of `base`,
+        which is the configuration that this one overrides.
+        """
+        given = self.explicit_values()
+        found = {key: given[key] for key in _ALWAYS_NEED_TRUST if given.get(key)}
         if self.model.name:
             found["model.name"] = self.model.name
         if self.api_key:
             found["api_key"] = self.api_key.get_secret_value()
-        if (self.max_turns or 0) > (below.max_turns or Limits().turns):
+        if (self.max_turns or 0) > (base.max_turns or Limits().turns):
             found["max_turns"] = self.max_turns
-        ours, theirs = self.allowed_tools, below.allowed_tools
-        if ours and theirs is not None and not {*tool_names(ours)} <= {*tool_names(theirs)}:
-            found["allowed_tools"] = ours
+        allowed, base_allowed = self.allowed_tools, base.allowed_tools
+        if (
+            allowed
+            and base_allowed is not None
+            and not {*tool_names(allowed)} <= {*tool_names(base_allowed)}
+        ):
+            found["allowed_tools"] = allowed
         return found
 
-    def harmless(self, below: "ProjectConfig") -> "ProjectConfig":
-        """What is left without what needs trust."""
-        given = self.given()
-        for key in (*_GUARDED, *self.guarded(below)):
+    def untrusted_part(self, base: "ProjectConfig") -> "ProjectConfig":
+        """Return a copy without the settings that need trust."""
+        given = self.explicit_values()
+        for key in (*_ALWAYS_NEED_TRUST, *self.needing_trust(base)):
             given.pop(key, None)
         given.get("model", {}).pop("name", None)
         return ProjectConfig.model_validate(given)
 
 
-_GUARDED = (
+_ALWAYS_NEED_TRUST = (
     "base_url",
     "approval",
     "shell_environment",
@@ -149,23 +165,23 @@ _GUARDED = (
 
 
 def tool_names(listed: tuple[str, ...] | list[str]) -> tuple[str, ...]:
-    """Our names for listed tools. Flux-CLI puts `__` between a server's name and its tool's."""
+    """Return Callboard's names for tools. Flux-CLI joins a server and its tool with `__`."""
     return tuple(FLUX_NAMES.get(name, name.replace("__", "_", 1)) for name in listed)
 
 
 def read_config(path: Path, *, is_users_own: bool = False) -> tuple[ProjectConfig, list[Problem]]:
-    """The file's settings, and a warning for each unknown key. Raises `PluginError`."""
+    """Return the file's settings and a warning for each unknown key, or raise `PluginError`."""
     fields = read_toml(path, _invalid)
     if not fields:
         return ProjectConfig.model_construct(), []
     try:
         config = ProjectConfig.model_validate(fields)
     except ValidationError as error:
-        cure = "The keys are listed in docs/projects.md."
-        raise _invalid(f"{path}: {explain(error)} {cure}") from None
+        hint = "The keys are listed in docs/projects.md."
+        raise _invalid(f"{path}: {explain(error)} {hint}") from None
     if is_users_own:
-        fields = {key: value for key, value in fields.items() if key not in USERS_OWN}
-    notes = _unknown(fields, config, "")
+        fields = {key: value for key, value in fields.items() if key not in USER_ONLY_TABLES}
+    notes = _unknown_keys(fields, config, "")
     return config, [Problem(code="unknown_key", message=f"{path}: {note}") for note in notes]
 
 
@@ -173,29 +189,29 @@ def _invalid(message: str) -> PluginError:
     return PluginError.of("config_invalid", message)
 
 
-def _unknown(written: Any, read: Any, place: str) -> Iterator[str]:
-    """Walks what was written beside what was made of it."""
-    if isinstance(read, BaseModel):
-        known = type(read).model_fields
-        for key, value in written.items():
+def _unknown_keys(raw: Any, parsed: Any, prefix: str) -> Iterator[str]:
+    """Yield a message for each key that is in the `raw` TOML but not in the `parsed` model."""
+    if isinstance(parsed, BaseModel):
+        known = type(parsed).model_fields
+        for key, value in raw.items():
             if key in known:
-                yield from _unknown(value, getattr(read, key), f"{place}{key}.")
+                yield from _unknown_keys(value, getattr(parsed, key), f"{prefix}{key}.")
             else:
-                yield f"the key {place + key!r} is ignored. {_cure(key, list(known), place)}"
-    elif isinstance(read, dict):
-        for key in read:
-            yield from _unknown(written[key], read[key], f"{place}{key}.")
-    elif isinstance(read, tuple):
-        for one, other in zip(written, read, strict=True):
-            yield from _unknown(one, other, place)
+                yield f"the key {prefix + key!r} is ignored. {_hint(key, list(known), prefix)}"
+    elif isinstance(parsed, dict):
+        for key in parsed:
+            yield from _unknown_keys(raw[key], parsed[key], f"{prefix}{key}.")
+    elif isinstance(parsed, tuple):
+        for raw_item, parsed_item in zip(raw, parsed, strict=True):
+            yield from _unknown_keys(raw_item, parsed_item, prefix)
 
 
-def _cure(key: str, known: list[str], place: str) -> str:
-    if place and key in ProjectConfig.model_fields:
+def _hint(key: str, known: list[str], prefix: str) -> str:
+    if prefix and key in ProjectConfig.model_fields:
         return "It belongs at the top of the file, above the first [table]."
-    if not place and key in USERS_OWN:
+    if not prefix and key in USER_ONLY_TABLES:
         return "It is read only from your own config.toml."
-    if not place:
-        known = [*known, *USERS_OWN, *(f"model.{name}" for name in ModelTable.model_fields)]
+    if not prefix:
+        known = [*known, *USER_ONLY_TABLES, *(f"model.{name}" for name in ModelTable.model_fields)]
     [nearest] = get_close_matches(re.sub(r"\W", "_", key.lower())[:100], known, n=1, cutoff=0)
     return f"The nearest known key is {nearest!r}."

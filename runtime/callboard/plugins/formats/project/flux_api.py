@@ -1,4 +1,4 @@
-"""What a project's files import as `tools.base` and `tools.subagent`."""
+"""Flux-CLI's API, which a project's files import as `tools.base` and `tools.subagent`."""
 
 import difflib
 import sys
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class ToolKind(StrEnum):
+    """The kind of effect that a tool has. The approval policy decides by it."""
+
     READ = "read"
     WRITE = "write"
     SHELL = "shell"
@@ -31,6 +33,8 @@ class ToolKind(StrEnum):
 
 @dataclass
 class FileDiff:
+    """A change to one file, which is shown in a result or in a request for approval."""
+
     path: Path
     old_content: str
     new_content: str
@@ -38,7 +42,7 @@ class FileDiff:
     is_deletion: bool = False
 
     def to_diff(self) -> str:
-        """As a unified diff."""
+        """Return the change as a unified diff."""
         old = "/dev/null" if self.is_new_file else str(self.path)
         new = "/dev/null" if self.is_deletion else str(self.path)
         before, after = self.old_content.splitlines(), self.new_content.splitlines()
@@ -47,6 +51,11 @@ class FileDiff:
 
 @dataclass
 class ToolInvocation:
+    """One call of a tool: its arguments (`params`) and the workspace (`cwd`).
+
+    `approved` is true in `Tools.execute` and false in `Tools.get_confirmation`.
+    """
+
     params: dict[str, Any]
     cwd: Path
     approved: bool = False
@@ -54,6 +63,8 @@ class ToolInvocation:
 
 @dataclass
 class ToolResult:
+    """What `Tools.execute` returns. Create one with `success_result` or `error_result`."""
+
     success: bool
     output: str = ""
     error: str | None = None
@@ -64,20 +75,26 @@ class ToolResult:
 
     @classmethod
     def success_result(cls, output: str = "", **more: Any) -> Self:
+        """Return a successful result. `more` sets other fields, such as `metadata`."""
         return cls(success=True, output=output, **more)
 
     @classmethod
     def error_result(cls, error: str, output: str = "", **more: Any) -> Self:
+        """Return a failed result. The model sees `error`, followed by any `output`."""
         return cls(success=False, output=output, error=error, **more)
 
     def to_model_output(self) -> str:
+        """Return the text that the model sees."""
         if self.success:
             return self.output
-        return f"Error: {self.error}" + f"\n\nOutput:\n{self.output}" * bool(self.output)
+        output = f"\n\nOutput:\n{self.output}" if self.output else ""
+        return f"Error: {self.error}{output}"
 
 
 @dataclass
 class ToolConfirmation:
+    """The details of a call that are shown to the person who is asked to approve it."""
+
     tool_name: str
     params: dict[str, Any]
     description: str
@@ -88,7 +105,7 @@ class ToolConfirmation:
 
 
 class ToolConfig(Data):
-    """What a tool's class is built with: its folder's settings, without the API key."""
+    """The settings that a `Tools` class receives: those of its folder, without the API key."""
 
     model: ModelTable = ModelTable.model_construct()
     base_url: str = ""
@@ -100,6 +117,7 @@ class ToolConfig(Data):
 
     @property
     def cwd(self) -> Path:
+        """The project's workspace or, for a tool in the user's folder, that of the current call."""
         return self.workspace or current_call().workspace
 
     @property
@@ -116,7 +134,12 @@ class ToolConfig(Data):
 
 
 class Tools(ABC):
-    """A tool, as a class. Each node that serves it builds one, and awaits it on asyncio."""
+    """The base class of a project's tools.
+
+    Set `name`, `description`, `kind` and `schema` (a pydantic model or a JSON Schema), and
+    implement `execute`. Each node that serves the tool creates one instance, and runs it on
+    asyncio.
+    """
 
     name: str = ""
     description: str = ""
@@ -127,10 +150,11 @@ class Tools(ABC):
         self.config = config
 
     @abstractmethod
-    async def execute(self, invocation: ToolInvocation) -> ToolResult: ...
+    async def execute(self, invocation: ToolInvocation) -> ToolResult:
+        """Run the tool. This is called only after the call has been validated and approved."""
 
     def validate_params(self, params: dict[str, Any]) -> list[str]:
-        """What is wrong with a call's arguments. If anything is, the tool does not run."""
+        """Return the problems with a call's arguments. The tool runs only if there are none."""
         if isinstance(schema := self.schema, dict):
             from callboard_actors.mcp.schema import Schema
 
@@ -142,10 +166,11 @@ class Tools(ABC):
         return []
 
     def is_mutating(self, params: dict[str, Any]) -> bool:
+        """Return whether a call with these arguments changes anything."""
         return self.kind not in (ToolKind.READ, ToolKind.MEMORY)
 
     async def get_confirmation(self, invocation: ToolInvocation) -> ToolConfirmation | None:
-        """What a person who is asked to allow the call should know. It must have no effect."""
+        """Return the details for a request for approval. This must have no side effects."""
         return None
 
     @classmethod
@@ -158,6 +183,11 @@ class Tools(ABC):
 
 @dataclass
 class SubAgentDefinition:
+    """A subagent of a project. Assign an instance to a top-level name in `subagents/*.py`.
+
+    `goal_prompt` is its system prompt. If `allowed_tools` is None, it has its caller's tools.
+    """
+
     name: str
     description: str
     goal_prompt: str
@@ -167,7 +197,7 @@ class SubAgentDefinition:
 
 
 def install_names() -> None:
-    """Make this module importable by Flux-CLI's names, in a process that loads a project."""
+    """Make this module importable under Flux-CLI's names, in a process that loads a project."""
     for package in ("tools", "flux_cli", "flux_cli.tools"):
         if package not in sys.modules:
             sys.modules[package] = ModuleType(package)

@@ -1,7 +1,7 @@
-"""One project folder, as it is on disk at one moment.
+"""Reads the contents of one project folder.
 
-Each file is read once. So the bytes that are checked against the trust record are the very bytes
-that go into the snapshot.
+Each file is read only once, so the bytes that are checked against the trust record are exactly the
+bytes that go into the snapshot.
 """
 
 import hashlib
@@ -17,9 +17,9 @@ from callboard_actors.protocol.specs import Problem
 from ...records import PluginError
 from ...resolution.project_discovery import INSTRUCTIONS, NAMES
 from ...store.snapshots import IGNORED
-from ..folder import Folder, Invalid
+from ..folder import Folder, InvalidFile
 from .config import HookTable, ProjectConfig, ServerTable
-from .shell_analysis import RECORDS, NamedFiles
+from .shell_analysis import LOG_SUFFIXES, NamedFiles
 
 PROJECT = "project"
 PYTHON_FOLDERS = ("tools", "subagents")
@@ -29,15 +29,17 @@ MAX_BYTES = 64 << 20
 
 @dataclass
 class ProjectFolder:
+    """The user's or the project's folder. Its files are read on first use and then cached."""
+
     plugin: str
-    """`user` or `project`."""
+    """The id of the plugin that the folder becomes: `user` or `project`."""
     config: ProjectConfig
     path: Path | None = None
-    """None if there is no code to take."""
+    """The folder's path, or None if no code is to be loaded from it."""
     workspace: Path | None = None
-    """For a project, where the files are that its commands name."""
+    """For a project, the folder that holds the files that its commands name."""
     instructions: dict[str, str] = field(default_factory=dict)
-    """The text of each file of instructions, by its name."""
+    """The text of each instruction file, such as `AGENTS.md`, by file name."""
 
     @property
     def hooks(self) -> list[HookTable]:
@@ -58,8 +60,8 @@ class ProjectFolder:
         return not (text or self.hooks or self.servers or self.has_python)
 
     @cached_property
-    def named(self) -> dict[str, NamedFiles]:
-        """What each command names, by `hook NUMBER` and `server NAME`."""
+    def named_files(self) -> dict[str, NamedFiles]:
+        """The files that each command names, under the keys `hook NUMBER` and `server NAME`."""
         found: dict[str, NamedFiles] = {}
         if workspace := self.workspace:
             for number, hook in enumerate(self.hooks):
@@ -73,49 +75,55 @@ class ProjectFolder:
 
     @cached_property
     def outputs(self) -> set[str]:
-        """What its commands write, and so what changes with every run."""
-        return {name for files in self.named.values() for name in files.written}
+        """The files that its commands write, which therefore change with every run."""
+        return {name for files in self.named_files.values() for name in files.written}
 
     @cached_property
-    def marks(self) -> dict[str, dict[str, str]]:
-        return {command: files.marks(self.outputs) for command, files in self.named.items()}
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        """The fingerprints of the files that each command names."""
+        return {
+            command: files.fingerprints(self.outputs) for command, files in self.named_files.items()
+        }
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        """Its Python and whatever lies beside that, by the path from the folder's parent."""
+        """The contents of the folder's files, by path from its parent. Empty without Python."""
         if not (self.path and self.has_python):
             return {}
         contents: dict[str, bytes] = {}
-        room = MAX_BYTES
+        remaining = MAX_BYTES
         try:
             for path in _files_under(self.path):
                 name = str(path.relative_to(self.path.parent))
                 if name.endswith(".py") or name not in self.outputs:
                     with path.open("rb") as file:
-                        contents[name] = file.read(room + 1)
-                    if (room := room - len(contents[name])) < 0:
+                        contents[name] = file.read(remaining + 1)
+                    if (remaining := remaining - len(contents[name])) < 0:
                         raise _too_large(self.path)
         except OSError as error:
             message = f"{error.filename} cannot be read: {error.strerror}. Fix that and try again."
             raise PluginError.of("snapshot_failed", message) from None
         return contents
 
-    def code(self, below: ProjectConfig) -> dict[str, str]:
-        """A mark for each thing that needs trust, by what a person would call it."""
-        settings = self.config.guarded(below) | ({"hooks_enabled": True} if self.hooks else {})
+    def code(self, base: ProjectConfig) -> dict[str, str]:
+        """Return a fingerprint for each file and setting that needs trust, by readable name."""
+        settings = self.config.needing_trust(base) | ({"hooks_enabled": True} if self.hooks else {})
         pieces = {
             f"the setting {key}": json.dumps(value, sort_keys=True).encode()
             for key, value in settings.items()
         }
         named = {
-            name: mark for marks in self.marks.values() for name, mark in marks.items() if mark
+            name: fingerprint
+            for fingerprints in self.fingerprints.values()
+            for name, fingerprint in fingerprints.items()
+            if fingerprint
         }
         own = pieces | self.files
         return named | {name: hashlib.sha256(data).hexdigest() for name, data in own.items()}
 
 
 def find_folder(parent: Path, home: Path, warnings: list[Problem]) -> Path | None:
-    """The project folder in `parent`. Callboard's own `home` is none, whatever it is called."""
+    """Return the project folder in `parent`. Callboard's `home` never counts as one."""
     found = [parent / name for name in NAMES if os.path.isdir(f"{parent}/{name}")]
     found = [folder for folder in found if folder.resolve() != home.resolve()]
     if len(found) > 1:
@@ -125,13 +133,17 @@ def find_folder(parent: Path, home: Path, warnings: list[Problem]) -> Path | Non
 
 
 def read_instructions(workspace: Path, warnings: list[Problem]) -> dict[str, str]:
-    """Links out of the workspace are not followed, so that a clone cannot lift a secret."""
+    """Return the text of the workspace's instruction files, by file name.
+
+    Links that leave the workspace are not followed, so that a cloned repository cannot put a secret
+    file into the prompt.
+    """
     folder = Folder(workspace, workspace)
     texts: dict[str, str] = {}
     for name in filter(folder.has, INSTRUCTIONS):
         try:
             text = folder.text(name).strip()
-        except (Invalid, OSError) as error:
+        except (InvalidFile, OSError) as error:
             message = f"{workspace / name} is left out: {error}"
             warnings.append(Problem(code="fragment_invalid", message=message))
         else:
@@ -142,14 +154,16 @@ def read_instructions(workspace: Path, warnings: list[Problem]) -> dict[str, str
 
 def _files_under(root: Path) -> Iterator[Path]:
     count = 0
-    for folder, others, names in os.walk(root, followlinks=True):
-        others[:] = sorted(set(others) - IGNORED - {"node_modules"})
-        if (count := count + len(others) + len(names)) > MAX_FILES:
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = sorted(set(subfolders) - IGNORED - {"node_modules"})
+        if (count := count + len(subfolders) + len(names)) > MAX_FILES:
             raise _too_large(root)
         for name in sorted(set(names) - IGNORED):
-            # Copies of config.toml, as editors leave them, hold the key too.
+            # An editor's backup of config.toml contains the API key too.
             is_private = "config.toml" in name or name.startswith(".env")
-            if not (is_private or name.endswith(RECORDS)) and os.path.isfile(f"{folder}/{name}"):
+            if not (is_private or name.endswith(LOG_SUFFIXES)) and os.path.isfile(
+                f"{folder}/{name}"
+            ):
                 yield Path(folder, name)
 
 

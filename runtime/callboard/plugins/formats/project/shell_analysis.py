@@ -1,6 +1,7 @@
-"""What can be told of a shell command without running it.
+"""Finds the files and variables that a shell command names, without running it.
 
-This is a reading of its words, not a proof: a script that a named script runs is not seen.
+The analysis is a heuristic on the command's words. It does not see a script that a named script
+runs in turn.
 """
 
 import os
@@ -13,8 +14,8 @@ from callboard_actors.config.integrity import mark_of
 
 from ...store.snapshots import IGNORED
 
-RECORDS = (".log", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3")
-"""Files that commands keep adding to."""
+LOG_SUFFIXES = (".log", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3")
+"""The suffixes of files that commands usually append to."""
 
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _TOKEN = re.compile(rf"\#[^\n]*|&?>[>&|]?|[<|&;()`\n]|(?:{_QUOTED}|[^\s<>|&;()`])+", re.DOTALL)
@@ -23,7 +24,7 @@ _WRITERS = ("tee", "touch")
 _COPIERS = ("cp", "mv")
 _PRINTERS = ("echo", "printf")
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|source|\.|python[\d.]*|node|perl|ruby")
-_RECIPES = {
+_BUILD_FILES = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
     "just": ("justfile", "Justfile"),
     **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
@@ -33,7 +34,7 @@ _MAX_FOLDERS = 8
 
 
 def unexpanded(command: str) -> list[str]:
-    """Our variables that stand in single quotes, where the shell leaves them as they are."""
+    """Return the `AI_AGENT_` variables in single quotes, where the shell does not expand them."""
     words = (token for token in _TOKEN.findall(command) if not token.startswith("#"))
     parts = (part for word in words for part in re.findall(_QUOTED, word, re.DOTALL))
     names = (re.findall(r"\$\{?(AI_AGENT_\w+)", part) for part in parts if part[0] == "'")
@@ -42,20 +43,23 @@ def unexpanded(command: str) -> list[str]:
 
 @dataclass
 class NamedFiles:
-    """The paths in a workspace that commands name, whether or not anything is there."""
+    """The paths in a workspace that commands name, whether or not those paths exist."""
 
     workspace: Path
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     run: set[str] = field(default_factory=set)
 
-    def marks(self, outputs: set[str]) -> dict[str, str]:
-        """A mark for each path, empty where no file is. `outputs` count only if they are run."""
+    def fingerprints(self, outputs: set[str]) -> dict[str, str]:
+        """Return a fingerprint for each path, which is empty if the file does not exist.
+
+        A path in `outputs` is included only if a command also runs it.
+        """
         names = sorted((self.read - outputs) | self.run)
         return {name: mark_of(self.workspace / name) for name in names}
 
     def add_script(self, script: str, folders: list[Path], depth: int = 0) -> None:
-        """`folders` are where it may be working. Each `cd` adds one."""
+        """Add a script's paths. `folders` are its possible working folders; each `cd` adds one."""
         words: list[str] = []
         previous = ""
         for token in (*_TOKEN.findall(script), "\n"):
@@ -73,21 +77,21 @@ class NamedFiles:
         run = [word for word in words[:1] if "/" in word]
         if _INTERPRETER.fullmatch(program):
             run += [word for word in words[1:] if not word.startswith("-")][:1]
-        run += (recipe for word in words for recipe in _RECIPES.get(word, ()))
+        run += (file for word in words for file in _BUILD_FILES.get(word, ()))
         self.run.update(path for word in run for path in self._paths(word, folders))
         for index, word in enumerate(words):
             before = words[index - 1] if index else ""
             if program in _PRINTERS and not re.search(r"`|\$\(", word):
                 continue
             is_copy = program in _COPIERS and index == len(words) - 1
-            is_output = program in _WRITERS or is_copy or word.endswith(RECORDS)
+            is_output = program in _WRITERS or is_copy or word.endswith(LOG_SUFFIXES)
             for name in (word if index else "", word.partition("=")[2]):
                 (self.written if is_output else self.read).update(self._paths(name, folders))
             if before == "-m":
                 self._add_module(word, folders)
             elif before in ("cd", "-C", "--directory") and len(folders) < _MAX_FOLDERS:
                 folders.append(folders[-1] / _WORKSPACE.sub(".", word))
-            elif depth < _MAX_NESTING and re.search(r"[\s`(]", word):  # As after `sh -c`.
+            elif depth < _MAX_NESTING and re.search(r"[\s`(]", word):  # For example, `sh -c`.
                 self.add_script(word, list(folders), depth + 1)
 
     def _add_module(self, module: str, folders: list[Path]) -> None:
@@ -96,8 +100,8 @@ class NamedFiles:
             return
         self.run.update(self._paths(f"{package}.py", folders))
         for place in (*self._paths(package, folders), *self._paths(f"src/{package}", folders)):
-            for folder, others, names in os.walk(self.workspace / place):
-                others[:] = set(others) - IGNORED
+            for folder, subfolders, names in os.walk(self.workspace / place):
+                subfolders[:] = set(subfolders) - IGNORED
                 for name in (name for name in names if name.endswith(".py")):
                     self.run.add(os.path.relpath(f"{folder}/{name}", self.workspace))
 
