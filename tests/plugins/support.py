@@ -103,7 +103,7 @@ def names(specs):
     return [spec.name for spec in specs]
 
 
-class Asker:
+class ResolverClient:
     def __init__(self, system, ref, workspace):
         self.system, self.ref, self.workspace = system, ref, str(workspace)
 
@@ -126,11 +126,11 @@ class Asker:
 @asynccontextmanager
 async def resolver(workspace):
     async with open_system() as system:
-        yield Asker(system, await system.spawn(Resolver, name=RESOLVER), workspace)
+        yield ResolverClient(system, await system.spawn(Resolver, name=RESOLVER), workspace)
 
 
 def callboard(*arguments, status=0):
-    """Run the command in a process of its own, check its exit status, and give all it printed."""
+    """Run the command in a subprocess, check its exit status, and return its output."""
     command = [sys.executable, "-m", "callboard", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert done.returncode == status, done.stdout + done.stderr
@@ -142,7 +142,7 @@ def plugin_json(*arguments, status=0):
 
 
 def script(folder, *replies, rules=()):
-    """The name of a model that gives these replies."""
+    """Return the name of a scripted model that gives these replies."""
     file = folder / f"script-{len(list(folder.glob('script-*')))}.json"
     file.write_text(json.dumps({"replies": replies, "rules": rules}))
     return f"script:{file}"
@@ -157,7 +157,7 @@ def lines(file):
 
 
 def git_repository(folder, tag=""):
-    """Commit all that is in `folder`, and give the commit's id."""
+    """Commit everything in `folder`, and return the commit's id."""
 
     def git(*arguments):
         who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]

@@ -23,7 +23,7 @@ from callboard_actors.models.config import ModelConfigError
 from callboard_actors.models.config import read_config as model_config
 from callboard_actors.models.names import choose_model, endpoint_of
 from tests import manual
-from tests.plugins.project.support import call, edit, script, trust, warnings_of, write
+from tests.plugins.formats.project.support import call, edit, script, trust, warnings_of, write
 from tests.support import all_dead
 
 CONFIG = ".callboard/config.toml"

@@ -9,7 +9,7 @@ from callboard.plugins.records import PluginError
 from callboard.plugins.resolution.project_scan import scan_project
 from callboard_actors.config.toml import overlay_named
 from callboard_actors.protocol.specs import Defaults
-from tests.plugins.project.support import KEY, edit, trust, write
+from tests.plugins.formats.project.support import KEY, edit, trust, write
 
 CONFIG = ".flux-cli/config.toml"
 

@@ -1,4 +1,4 @@
-"""Libraries made of records alone, and resolving from them."""
+"""Builds libraries from records, with no files, and resolves agents in them."""
 
 from callboard.plugins.records import FragmentRecord, Marketplace, PluginRecord, SubagentRecord
 from callboard.plugins.resolution.composition import Environment, resolve
@@ -50,19 +50,19 @@ def library(*plugins, listed=(), saved=None, untrusted=(), **agent):
     return Library(marketplaces, saved)
 
 
-def attempt(shelf, facts=None, agent="lab/a", **request):
-    plan = plan_agent(shelf, Resolve(agent=agent, workspace="/", **request))
-    return resolve(shelf, plan, facts or Environment())
+def attempt(available, facts=None, agent="lab/a", **request):
+    plan = plan_agent(available, Resolve(agent=agent, workspace="/", **request))
+    return resolve(available, plan, facts or Environment())
 
 
-def resolved(shelf, **request):
-    result = attempt(shelf, **request)
+def resolved(available, **request):
+    result = attempt(available, **request)
     assert result.problems == ()
     return result.resolution
 
 
-def child(shelf, parent, target):
-    result = resolve(shelf, plan_child(shelf, parent, target), Environment())
+def child(available, parent, target):
+    result = resolve(available, plan_child(available, parent, target), Environment())
     assert result.problems == ()
     return result.resolution
 

@@ -1,4 +1,4 @@
-"""The seven steps, on records alone."""
+"""The seven steps of resolution, tested on records with no files."""
 
 import pytest
 from hypothesis import given
@@ -9,18 +9,18 @@ from callboard.plugins.references import Reference
 from callboard.plugins.resolution.composition import Environment
 from callboard_actors.agents.agent import Requires, Subagent
 from callboard_actors.protocol.specs import FlowChoice, Inline, ServerSpec, SkillSpec, ToolSpec
-from tests.plugins.shelves import attempt, hook, ids, library, plugin, resolved, text
+from tests.plugins.resolution.support import attempt, hook, ids, library, plugin, resolved, text
 from tests.plugins.support import codes, names
 
 
 def test_each_plugin_says_what_brought_it():
-    shelf = library(
+    available = library(
         plugin("docs", members=["pdf", "word"]),
         *map(plugin, ("pdf", "word", "base")),
         plugin("extra", requires=["base"]),
         listed=["docs"],
     )
-    assert [(use.id, use.source) for use in resolved(shelf, add=["extra"]).plugins] == [
+    assert [(use.id, use.source) for use in resolved(available, add=["extra"]).plugins] == [
         ("core", "agent"),
         ("pdf", "pack:docs"),
         ("word", "pack:docs"),
@@ -31,20 +31,20 @@ def test_each_plugin_says_what_brought_it():
 
 def test_a_pack_takes_only_the_members_that_it_alone_brought():
     pack = plugin("docs", members=["core", "pdf", "word"])
-    shelf = library(pack, plugin("pdf"), plugin("word"), listed=["docs", "word"])
-    resolution = resolved(shelf, remove=["docs"])
+    available = library(pack, plugin("pdf"), plugin("word"), listed=["docs", "word"])
+    resolution = resolved(available, remove=["docs"])
     assert ids(resolution.plugins) == ["core", "word"]
     assert ids(resolution.removed) == ["docs", "pdf"]
 
 
 def test_a_removal_cascades_and_leaves_no_orphan():
-    shelf = library(
+    available = library(
         plugin("top", requires=["middle", "helper", "absent"]),
         plugin("middle", requires=["base"]),
         *map(plugin, ("base", "helper")),
         listed=["top"],
     )
-    resolution = resolved(shelf, remove=["base"])
+    resolution = resolved(available, remove=["base"])
     assert ids(resolution.plugins) == ["core"]
     assert {r.id: r.because for r in resolution.removed}["top"] == (
         "it requires middle, which was removed"
@@ -61,7 +61,7 @@ def test_every_problem_is_reported_at_once():
         skills = [SkillSpec(name="s", plugin=id, description="", folder="")]
         return plugin(id, tools=["t"], skills=skills, servers=[ServerSpec(name="m", plugin=id)])
 
-    shelf = library(
+    available = library(
         everything("one"),
         everything("two"),
         plugin("old"),
@@ -77,7 +77,7 @@ def test_every_problem_is_reported_at_once():
         untrusted=["west"],
     )
     facts = Environment(model="m", capabilities={"vision": False, "context_tokens": None})
-    problems = {p.code: p.message for p in attempt(shelf, facts, remove=["core"]).problems}
+    problems = {p.code: p.message for p in attempt(available, facts, remove=["core"]).problems}
     assert sorted(problems) == [
         "core_not_removable",
         "hook_cycle",
@@ -101,11 +101,11 @@ def test_an_agent_must_keep_core_and_have_its_flow():
     assert codes(attempt(library(), flow=FlowChoice(id="other")).problems) == ["flow_missing"]
 
 
-def test_a_bare_id_is_sought_at_home_then_built_in_then_elsewhere():
+def test_a_bare_id_is_sought_in_its_own_marketplace_then_built_in_then_elsewhere():
     everywhere = [plugin("x", market) for market in ("lab", "callboard", "far")]
     for start, expected in enumerate(("lab", "callboard", "far")):
-        shelf = library(*everywhere[start:], listed=["x"])
-        assert resolved(shelf).plugins[1].marketplace == expected
+        available = library(*everywhere[start:], listed=["x"])
+        assert resolved(available).plugins[1].marketplace == expected
     assert resolved(library(*everywhere, listed=["far/x"])).plugins[1].marketplace == "far"
 
 
@@ -124,11 +124,11 @@ def test_a_bare_id_is_sought_at_home_then_built_in_then_elsewhere():
         ("^1", "", False),
     ],
 )
-def test_ranges_are_npms(versions, version, fits):
+def test_ranges_follow_npm(versions, version, fits):
     assert Reference.parse(f"lab/x@{versions}").accepts(version) is fits
 
 
-def test_a_range_that_is_none_is_a_problem_in_words():
+def test_an_invalid_range_is_reported():
     (problem,) = attempt(library(plugin("x"), listed=["x@newest"])).problems
     assert "'newest' is not a version range" in problem.message
 
@@ -145,7 +145,7 @@ def test_later_plugins_hooks_run_first_and_then_constraints_apply():
 
 
 def test_the_prompt_is_in_section_then_plugin_then_file_order():
-    shelf = library(
+    available = library(
         plugin("a", fragments=[text("a1"), text("a2 {{agent.name}}", "capabilities")]),
         plugin(
             "b",
@@ -160,7 +160,7 @@ def test_the_prompt_is_in_section_then_plugin_then_file_order():
         listed=["a", "b"],
         role="a chemist",
     )
-    assert [(part.plugin, part.section, part.text) for part in resolved(shelf).prompt] == [
+    assert [(part.plugin, part.section, part.text) for part in resolved(available).prompt] == [
         ("core", "identity", "You are Ada, a chemist."),
         ("core", "guidelines", "Be good."),
         ("a", "capabilities", "a2 Ada"),
@@ -174,10 +174,10 @@ def test_a_variable_is_read_at_use_and_only_where_a_fragment_names_it(monkeypatc
     monkeypatch.setenv("HIDDEN", "hunter2")
     skills = [SkillSpec(name="s", plugin="a", description="{{env.HIDDEN}}", folder="")]
     fragments = [text("At {{ env.SITE }} {{agent.role}}")]
-    shelf = library(
+    available = library(
         plugin("a", skills=skills, fragments=fragments), listed=["a"], role="{{env.HIDDEN}}"
     )
-    resolution = resolved(shelf, inline=Inline(instructions="{{env.HIDDEN}}"))
+    resolution = resolved(available, inline=Inline(instructions="{{env.HIDDEN}}"))
     assert "north" not in resolution.model_dump_json()
     assert "At north" in resolution.system_prompt()
     assert "hunter2" not in resolution.system_prompt()
@@ -213,22 +213,22 @@ def test_a_subagents_name_collides_like_a_tools():
 
 def test_a_native_tool_is_claimed_once_and_not_from_a_removed_plugin():
     files = plugin("workspace", "callboard", tools=["fs_glob"])
-    shelf = library(files, plugin("p", native_tools=["fs_glob", "view_image"]), listed=["p"])
-    assert codes(resolved(shelf).warnings) == ["native_tool_unknown"]
-    assert names(resolved(shelf).tools).count("fs_glob") == 1
-    assert names(resolved(shelf, add=["workspace"]).tools).count("fs_glob") == 1
-    assert "fs_glob" not in names(resolved(shelf, remove=["workspace"]).tools)
+    available = library(files, plugin("p", native_tools=["fs_glob", "view_image"]), listed=["p"])
+    assert codes(resolved(available).warnings) == ["native_tool_unknown"]
+    assert names(resolved(available).tools).count("fs_glob") == 1
+    assert names(resolved(available, add=["workspace"]).tools).count("fs_glob") == 1
+    assert "fs_glob" not in names(resolved(available, remove=["workspace"]).tools)
 
 
 def test_a_saved_agent_follows_its_parent_within_a_major_version():
-    def shelf(version):
+    def available(version):
         saved = {"mine": UserAgent(parent="lab/a", major="1", add=["y"], remove=["x"])}
         return library(*map(plugin, "xyz"), listed=["x", "z"], saved=saved, version=version)
 
-    assert ids(resolved(shelf("1.4.0"), agent="user/mine").plugins) == ["core", "z", "y"]
-    assert "x" in ids(resolved(shelf("1.4.0"), agent="user/mine", add=["x"]).plugins)
+    assert ids(resolved(available("1.4.0"), agent="user/mine").plugins) == ["core", "z", "y"]
+    assert "x" in ids(resolved(available("1.4.0"), agent="user/mine", add=["x"]).plugins)
     with pytest.raises(PluginError, match=r"which is now 2\.0\.0"):
-        attempt(shelf("2.0.0"), agent="user/mine")
+        attempt(available("2.0.0"), agent="user/mine")
 
 
 IDS = [f"p{number}" for number in range(7)]

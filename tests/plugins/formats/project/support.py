@@ -19,14 +19,14 @@ def edit(file, old, new):
 
 
 def trust(workspace):
-    """As the command does, without trying the code out."""
+    """Record trust as the command does, but without importing the code."""
     scan = ProjectScan(workspace)
     scan.add_user()
     record_trust(workspace, scan.project().code(scan.config))
 
 
 async def reviewed(workspace):
-    """What the trust step shows, as one text."""
+    """Trust the project, and return the notice that was shown."""
     shown = []
     await commands.trust_project(workspace, shown.extend)
     return "\n".join(shown)

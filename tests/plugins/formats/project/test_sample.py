@@ -11,7 +11,7 @@ import callboard
 from callboard_actors.config.home import state_dir
 from callboard_actors.config.toml import Overlay
 from tests.models.endpoint import error, serve, turn
-from tests.plugins.project.support import (
+from tests.plugins.formats.project.support import (
     KEY,
     call,
     edit,

@@ -288,7 +288,7 @@ def test_installs_at_once_all_take_effect(lab, tmp_path):
     assert {e.snapshot for e in installed.values()} == set(os.listdir(store_folder("snapshots")))
 
 
-def test_a_store_from_a_newer_callboard_is_refused_in_words():
+def test_a_store_from_a_newer_callboard_is_refused_with_a_message():
     index_file().write_text(json.dumps({"format": 2, "marketplaces": []}))
     with pytest.raises(PluginError, match="newer Callboard"):
         read_index()

@@ -7,7 +7,7 @@ import pytest
 from callboard import open_runtime
 from callboard.plugins.resolution.project_scan import scan_project
 from callboard.sdk import Flow
-from tests.plugins.project.support import trust, write
+from tests.plugins.formats.project.support import trust, write
 from tests.plugins.support import callboard, plugin_json
 
 TOOL = """
