@@ -1,4 +1,4 @@
-from ...sdk import Agent
+from callboard.sdk import Agent
 
 
 class Standard(Agent):
