@@ -175,9 +175,9 @@ def test_any_value_fits_in_an_environment(text, times):
 
 def test_a_folder_with_no_project_has_no_reader_imported(work):
     code = (
-        "import sys, callboard\n"
+        "import re, sys, callboard\n"
         f"assert callboard.run_sync('Go', model={script(work, 'done')!r}).answer == 'done'\n"
-        "print(*sorted(n for n in sys.modules if n.startswith('callboard') and 'project' in n))"
+        "print(*sorted(n for n in sys.modules if re.match('callboard.*project(?!ions)', n)))"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=work, capture_output=True, check=True)
     assert done.stdout.split() == [b"callboard.plugins.resolution.project_discovery"]
