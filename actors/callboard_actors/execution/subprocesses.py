@@ -12,15 +12,56 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import trio
 
 from .environment import child_environment
 
 if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
+
+
+def kill_process_group(leader: int, signal_number: int = signal.SIGKILL) -> None:
+    """Send a signal to every process in a group. Do nothing if the group has already ended.
+
+    Args:
+        leader: The id of a process that was started with `process_group=0`.
+        signal_number: The signal to send.
+
+    Example:
+        process = subprocess.Popen(["make"], process_group=0)
+        kill_process_group(process.pid)
+    """
+    # macOS reports EPERM for a group that contains only zombies.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal_number)
+
+
+async def run_shell(
+    command: str, *, cwd: str, variables: Mapping[str, str], **streams: Any
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a bash command in its own process group. Cancellation kills the whole group.
+
+    `variables` are added to `child_environment()`. `streams` are the options of `trio.run_process`
+    for stdin, stdout and stderr. A non-zero exit status is returned and not raised.
+    """
+
+    async def kill(process: trio.Process) -> None:
+        kill_process_group(process.pid)
+
+    return await trio.run_process(
+        ["bash", "-c", command],
+        check=False,
+        cwd=cwd or None,
+        env=child_environment() | dict(variables),
+        process_group=0,
+        deliver_cancel=kill,
+        **streams,
+    )
 
 
 class _Worker(NamedTuple):
@@ -54,8 +95,7 @@ class Subprocesses:
     def kill(self) -> None:
         """Kill every process and its group, even a group whose leader has already exited."""
         for process in filter(_may_live, self._started):
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_process_group(process.pid)
             # It may lead no group. `Popen.kill` would reap it behind asyncio's back.
             if process.returncode is None:
                 with suppress(OSError):

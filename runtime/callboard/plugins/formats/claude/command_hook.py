@@ -4,14 +4,12 @@ import json
 import math
 import os
 import re
-import signal
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 import trio
 
-from callboard_actors.execution.environment import child_environment
+from callboard_actors.execution.subprocesses import run_shell
 from callboard_actors.hooks.hook import hook
 from callboard_actors.protocol.hooks import HookEvent
 
@@ -33,27 +31,19 @@ def command_hook(description: str) -> Callable[[HookEvent], Awaitable[Reply]]:
             return None
         os.makedirs(command.env["PLUGIN_DATA"], mode=0o700, exist_ok=True)
         with trio.move_on_after(command.timeout or math.inf):
-            done = await trio.run_process(
-                ["bash", "-c", command.command],
+            done = await run_shell(
+                command.command,
+                cwd=event.cwd,
+                variables=command.env | {"CLAUDE_PROJECT_DIR": event.cwd},
                 stdin=json.dumps(given, default=str).encode(),
                 capture_stdout=True,
                 capture_stderr=True,
-                check=False,
-                cwd=event.cwd or None,
-                env=child_environment() | command.env | {"CLAUDE_PROJECT_DIR": event.cwd},
-                process_group=0,
-                deliver_cancel=kill_group,
             )
             output = (text.decode(errors="replace").strip() for text in (done.stdout, done.stderr))
             return _reply(command, given, done.returncode, *output)
         raise TimeoutError(f"its command was stopped after {command.timeout:g} s")
 
     return run
-
-
-async def kill_group(process: trio.Process) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _reply(

@@ -10,12 +10,11 @@ from typing import IO, Any
 import trio
 
 from callboard_actors.config.integrity import require_unchanged
-from callboard_actors.execution.environment import child_environment
+from callboard_actors.execution.subprocesses import run_shell
 from callboard_actors.hooks.hook import hook
 from callboard_actors.protocol.hooks import HookEvent
 from callboard_bus import Data
 
-from ..claude.command_hook import kill_group
 from ..tool_names import FLUX_NAMES
 
 EVENTS = {
@@ -95,16 +94,13 @@ async def _run(
     shell: ShellHook, cwd: str, ours: dict[str, str], given: IO[bytes], printed: IO[bytes]
 ) -> int:
     with trio.move_on_after(shell.timeout):
-        done = await trio.run_process(
-            ["bash", "-c", shell.command],
+        done = await run_shell(
+            shell.command,
+            cwd=cwd,
+            variables=ours,
             stdin=given,
             stdout=printed,
             stderr=subprocess.STDOUT,
-            check=False,
-            cwd=cwd,
-            env=child_environment() | ours,
-            process_group=0,
-            deliver_cancel=kill_group,
         )
         return done.returncode
     raise TimeoutError(f"its command was stopped after {shell.timeout:g} s. Raise `timeout_sec`")
