@@ -9,6 +9,8 @@ from callboard_actors.agents.agent import PromptFile as PromptFile
 from callboard_actors.agents.agent import Requires as Requires
 from callboard_actors.agents.agent import Subagent as Subagent
 from callboard_actors.agents.react import React as React
+from callboard_actors.config.atomic_write import atomic_writer as atomic_writer
+from callboard_actors.config.file_lock import file_lock as file_lock
 from callboard_actors.config.file_store import File as File
 from callboard_actors.config.home import memory_file as memory_file
 from callboard_actors.config.home import state_dir as state_dir
@@ -17,6 +19,7 @@ from callboard_actors.execution.call_context import keep_output as keep_output
 from callboard_actors.execution.call_context import tool_settings as tool_settings
 from callboard_actors.execution.environment import child_environment as child_environment
 from callboard_actors.execution.serialization import text_of as text_of
+from callboard_actors.execution.subprocesses import kill_process_group as kill_process_group
 from callboard_actors.flows.context import Context as Context
 from callboard_actors.flows.flow import Flow as Flow
 from callboard_actors.flows.results import CallCancelled as CallCancelled

@@ -19,7 +19,8 @@ from pydantic_core import CoreSchema, core_schema
 from callboard_bus.codec import carry
 
 from . import remote
-from .home import state_dir, sync_folder
+from .atomic_write import sync_folder
+from .home import state_dir
 
 _TEXT = re.compile(r"file:([0-9a-f]{64})/(\S+)")
 

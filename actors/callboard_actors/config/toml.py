@@ -18,7 +18,8 @@ from typing import Any, Literal
 from callboard_bus import Data, Refusal
 
 from . import remote
-from .home import state_dir, write_atomically
+from .atomic_write import write_atomically
+from .home import state_dir
 
 MAX_BYTES = 1 << 20
 _UNRECORDED = 3600

@@ -1,11 +1,10 @@
 """A server as a child process: started in a group of its own, watched, and ended as a group."""
 
-import os
 import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from contextvars import copy_context
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import trio
 from ..config.integrity import require_unchanged
 from ..execution.call_context import CURRENT, CallContext
 from ..execution.environment import child_environment
+from ..execution.subprocesses import kill_process_group
 from ..protocol.specs import ServerSpec
 from .errors import ServerFailed, explain, private_env, redact
 from .stdio_rpc import PipeDispatcher
@@ -53,7 +53,7 @@ async def open_stdio(spec: ServerSpec, workspace: str) -> AsyncIterator[PipeDisp
     async def watch_exit() -> None:
         await process.wait()
         # Its children may hold the pipes open, and would hide their end.
-        _signal_group(process, signal.SIGKILL)
+        kill_process_group(process.pid)
         ended.set()
 
     async def report() -> None:
@@ -110,19 +110,13 @@ async def _launch(spec: ServerSpec, folder: Path, environment: dict[str, str]) -
 async def _end(process: trio.Process) -> None:
     assert process.stdin and process.stdout and process.stderr
     await process.stdin.aclose()
-    for last_word in (signal.SIGTERM, signal.SIGKILL):
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
         with trio.move_on_after(GRACE):
             await process.wait()
-        _signal_group(process, last_word)
+        kill_process_group(process.pid, signal_number)
     await process.wait()
     await process.stdout.aclose()
     await process.stderr.aclose()
-
-
-def _signal_group(process: trio.Process, number: signal.Signals) -> None:
-    # macOS answers EPERM for a group that holds only zombies.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
 
 
 def _ending(status: int | None) -> str:

@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, model_validator
 
-from callboard_actors.config.home import state_dir, write_atomically
+from callboard_actors.config.atomic_write import write_atomically
+from callboard_actors.config.home import state_dir
 from callboard_actors.core.nodes.forkserver_client import Network
 from callboard_bus import Data
 from callboard_bus.addresses import EVERY_INTERFACE, advertise

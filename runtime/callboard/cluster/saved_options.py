@@ -4,7 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from callboard_actors.config.home import state_dir, write_atomically
+from callboard_actors.config.atomic_write import write_atomically
+from callboard_actors.config.home import state_dir
 from callboard_bus import Data
 
 from ..journal.records import journal_of

@@ -1,5 +1,6 @@
 """`results.jsonl`, `results.csv` and `summary.json`, and what `run_experiment` returns."""
 
+import codecs
 import csv
 import json
 import re
@@ -8,8 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from callboard_actors.config.atomic_write import atomic_writer
 from callboard_actors.execution.serialization import text_of
 
 from .store import FORMAT, Store, Trial
@@ -80,8 +82,6 @@ def _cell(value: Any) -> Any:
 
 
 @contextmanager
-def _replacing(file: Path) -> Iterator[TextIO]:
-    draft = file.with_name(f".{file.name}.draft")
-    with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as text:
-        yield text
-    draft.replace(file)
+def _replacing(file: Path) -> Iterator[codecs.StreamWriter]:
+    with atomic_writer(file) as binary:
+        yield codecs.getwriter("utf-8")(binary, "backslashreplace")

@@ -5,7 +5,8 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from callboard_actors.config.home import state_dir, sync_folder
+from callboard_actors.config.atomic_write import sync_folder
+from callboard_actors.config.home import state_dir
 
 BUILT_IN_ROOT = Path(__file__).resolve().parent.parent / "builtin"
 

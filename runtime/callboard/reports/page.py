@@ -11,6 +11,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from callboard_actors.config.atomic_write import atomic_writer
+
 from ..formatting.text import count
 from . import plots
 from .numbers import duration, fixed, number, percent
@@ -37,10 +39,5 @@ def write_page(file: Path, template: Path, script: Path | None = None, **context
     pieces = environment.get_template(template.name).generate(
         plots=plots, count=count, script=Markup(code), script_checksum=checksum, **context
     )
-    draft = file.with_name(f".{file.name}.draft")
-    try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as page:
-            page.writelines(pieces)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_writer(file) as page:
+        page.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

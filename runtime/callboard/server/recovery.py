@@ -12,7 +12,8 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.config.home import state_dir, sync_folder
+from callboard_actors.config.atomic_write import sync_folder
+from callboard_actors.config.home import state_dir
 from callboard_bus import CallboardError
 
 from ..client.runtime import Runtime

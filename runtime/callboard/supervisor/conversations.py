@@ -7,7 +7,8 @@ from typing import Any
 
 import trio
 
-from callboard_actors.config.home import state_dir, write_atomically
+from callboard_actors.config.atomic_write import write_atomically
+from callboard_actors.config.home import state_dir
 from callboard_actors.protocol.specs import Resolve
 from callboard_actors.protocol.tasks import Job, Limits
 from callboard_bus.codec import decode, encode

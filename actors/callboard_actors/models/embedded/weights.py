@@ -1,6 +1,5 @@
 """Finding the GGUF file for `local:SOURCE`, downloading and converting it the first time."""
 
-import fcntl
 import logging
 import os
 import re
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
+from ...config.file_lock import file_lock
 from ..config import ModelConfigError
 
 _PREFERRED = ("q4_k_m", "q8_0")
@@ -36,8 +36,7 @@ def fetch(source: str) -> Path:
 
 def _make(source: str, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with target.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(target.with_suffix(".lock")):
         if not target.exists():
             partial = target.with_suffix(".partial")
             partial.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.config.home import write_atomically
+from callboard_actors.config.atomic_write import write_atomically
 from callboard_actors.core import System
 from callboard_actors.protocol.specs import Pin
 

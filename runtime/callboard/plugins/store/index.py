@@ -1,6 +1,5 @@
 """The list of what is installed: one file, replaced whole by one writer at a time."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
-from callboard_actors.config.home import write_atomically
+from callboard_actors.config.atomic_write import write_atomically
+from callboard_actors.config.file_lock import file_lock
 from callboard_actors.protocol.specs import Pin
 from callboard_bus import Data
 
@@ -61,8 +61,7 @@ def read_index() -> Index:
 @contextmanager
 def changing_index() -> Iterator[Index]:
     """The index, which no other process changes meanwhile. Saved unless the block raises."""
-    with open(store_folder() / "index.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(store_folder() / "index.lock"):
         index = read_index()
         yield index
         write_atomically(index_file(), index.model_dump_json(indent=1), durable=True)

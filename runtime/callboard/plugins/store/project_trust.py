@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from callboard_actors.config.home import write_atomically
+from callboard_actors.config.atomic_write import write_atomically
 from callboard_bus import Data
 
 from ..paths import store_folder

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import trio
 
-from callboard_actors.config.home import sync_folder
+from callboard_actors.config.atomic_write import sync_folder
 from callboard_actors.protocol.specs import Problem, ServerSpec
 
 from ..paths import store_folder, sync_tree

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from callboard_actors.config.home import sync_folder
+from callboard_actors.config.atomic_write import sync_folder
 
 from ..paths import store_folder, sync_tree
 from ..records import PluginError

@@ -5,16 +5,13 @@
 - Whoever changes a file holds its lock from reading to replacing, in whichever process.
 """
 
-import fcntl
 import os
-import stat
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from io import BufferedReader
 from pathlib import Path
 
-from callboard.sdk import current_call, state_dir
+from callboard.sdk import atomic_writer, current_call, file_lock, state_dir
 
 SNIFFED = 8192
 _LOCKS = 64
@@ -45,33 +42,14 @@ def open_file(path: Path) -> BufferedReader:
     return path.open("rb")
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    with (state_dir("locks") / f"file-{zlib.crc32(bytes(path)) % _LOCKS}").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough if another tool has forked.
+def locked(path: Path) -> AbstractContextManager[None]:
+    return file_lock(state_dir("locks") / f"file-{zlib.crc32(bytes(path)) % _LOCKS}")
 
 
 def replace(path: Path, data: bytes) -> None:
     """Give `path` these contents, keeping its mode and, where that is permitted, its owner."""
-    old = path.stat() if path.exists() else None
-    if old and not os.access(path, os.W_OK):
+    if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(f"{shown(path)} is read-only.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".callboard-{os.urandom(8).hex()}")
-    try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if old:
-                with suppress(OSError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_writer(path, sync=True) as file:
+        file.write(data)

@@ -6,7 +6,6 @@ shell's whole process group is killed first.
 
 import os
 import shutil
-import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,14 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
-from callboard.sdk import ToolResult, child_environment, current_call, keep_output, tool
+from callboard.sdk import (
+    ToolResult,
+    child_environment,
+    current_call,
+    keep_output,
+    kill_process_group,
+    tool,
+)
 
 MAX_PRINTED = 32 << 20
 """A command that prints more is killed."""
@@ -72,8 +78,7 @@ async def _run(command: str, folder: Path, printed: bytearray) -> int | None:
         return shell.returncode
     finally:
         if shell and shell.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(shell.pid, signal.SIGKILL)
+            kill_process_group(shell.pid)
             with trio.move_on_after(1, shield=True):
                 await shell.wait()
         with suppress(BlockingIOError):
