@@ -86,7 +86,8 @@ async def test_a_reply_is_shown_whole_and_once(stream, answer, shown):
     turn, about = LiveTurn(console, deque(), ""), {"time": 0, "input": "", "target": "t"}
     async with turn.open():
         turn.show({"type": "started", "task": "a", "kind": "agent", **about})
-        turn.show({"type": "call", "task": "m", "kind": "model", "label": "", **about})
+        call = {"type": "call", "task": "m", "parent": "a", "kind": "model", "label": ""}
+        turn.show(call | about)
         for text in stream:
             turn.show({"type": "gap" if text == "gap" else "text", "task": "m", "text": text})
         turn.show({"type": "of a kind yet to come", "task": "a"})
