@@ -20,8 +20,8 @@ async def until_listed(server, name):
 
 @pytest.mark.parametrize("transport", ["stdio", "streamable-http"])
 async def test_a_new_server_is_subscribed_to(start, tmp_path, monkeypatch, transport):
-    monkeypatch.setattr(client, "LIST_LASTS", 3600)
-    monkeypatch.setattr(tool_list, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(client, "TOOL_LIST_TTL", 3600)
+    monkeypatch.setattr(tool_list, "FIRST_RETRY_DELAY", 0.01)
     with sdk_server(transport, tmp_path) as lab:
         server = await start(lab.spec(protocol="modern"))
         await call(server, "grow", name="first")
@@ -42,7 +42,7 @@ async def test_a_server_that_refuses_the_subscription_still_serves(start, tmp_pa
 
 async def test_an_old_list_is_fetched_again(start, tmp_path, monkeypatch):
     server = await start(raw())
-    monkeypatch.setattr(client, "LIST_LASTS", 0)
+    monkeypatch.setattr(client, "TOOL_LIST_TTL", 0)
     await server.ask(ListTools())
     assert len(received(tmp_path, "tools/list")) == 2
 
@@ -65,6 +65,6 @@ async def test_a_kept_list_is_given_up(system, start, tmp_path, monkeypatch, cau
     elif cause == "edited":
         os.utime(script, (time.time() + 1,) * 2)
     else:
-        monkeypatch.setattr(routing, "KEPT_LIST_LASTS", -1)
+        monkeypatch.setattr(routing, "CACHED_LIST_TTL", -1)
     tools = (await tools_of(system, spec, str(tmp_path))).tools
     assert asked and (tools[-1].name == "raw_new") == (cause == "announced")

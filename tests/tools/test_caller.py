@@ -93,7 +93,7 @@ async def test_closures_of_one_name_do_not_mix_and_repeats_are_equal():
 RECORD = """
 import trio
 from callboard_actors.core import open_system
-from callboard_actors.tools.caller import caller_tools
+from callboard_actors.tools.local_functions import caller_tools
 from tests.tools.test_caller import scaler, whose
 
 async def main():

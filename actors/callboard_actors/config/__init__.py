@@ -1,1 +1,1 @@
-"""What a node finds on its machine: state, configuration, files and plugins' code."""
+"""State and configuration on this machine: the home, `config.toml`, and safe use of files."""

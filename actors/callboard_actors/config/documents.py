@@ -1,4 +1,4 @@
-"""Reading a JSON or YAML file that a person wrote, within limits."""
+"""Reads JSON and YAML files that users write, with limits on their size."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,14 @@ MAX_VALUES = 1_000_000
 
 
 def read_document(path: Path) -> Any:
-    """The file's data. Raises OSError, RecursionError, or a ValueError that says what is wrong."""
+    """Return the data in a file, which is JSON if its name ends in `.json` and YAML otherwise.
+
+    Raises:
+        OSError: The file cannot be read.
+        RecursionError: The data is nested too deeply.
+        ValueError: The file is too large or malformed. The message is a clause that the caller puts
+            after the file's name.
+    """
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -21,8 +28,8 @@ def _json(data: bytes) -> Any:
     try:
         return json.loads(data)
     except ValueError as error:
-        cure = "JSON has no comments, code fences or trailing commas"
-        raise ValueError(f"it is not JSON: {error}. {cure}") from None
+        hint = "JSON has no comments, code fences or trailing commas"
+        raise ValueError(f"it is not JSON: {error}. {hint}") from None
 
 
 def _yaml(data: bytes) -> Any:
@@ -33,7 +40,7 @@ def _yaml(data: bytes) -> Any:
     except yaml.YAMLError as error:
         raise ValueError(f"it is not YAML: {error}") from None
     values = [document]
-    for value in values:  # Aliases let a small file stand for a huge or endless one.
+    for value in values:  # YAML aliases can expand a small file to huge or cyclic data.
         if isinstance(value, dict | list):
             values += value.values() if isinstance(value, dict) else value
         if len(values) > MAX_VALUES:

@@ -1,7 +1,8 @@
-"""A file as a value: it travels as a checksum, and its contents are fetched where they are used.
+"""`File`, and the store that keeps the contents of files under their checksums.
 
-Each machine keeps contents under their checksum. The supervisor's machine has them all, from
-before a `File` exists, so a recorded one outlives the machine that made it.
+A message carries only the checksum, and a machine fetches the contents when it needs them. The
+contents reach the supervisor's machine before the `File` is created, so a recorded `File` stays
+readable after the machine that created it is gone.
 """
 
 import hashlib
@@ -22,19 +23,37 @@ from . import remote
 from .atomic_write import sync_folder
 from .home import state_dir
 
-_TEXT = re.compile(r"file:([0-9a-f]{64})/(\S+)")
+_TEXT_FORM = re.compile(r"file:([0-9a-f]{64})/(\S+)")
 
 
 class File:
-    """A frozen copy of a file, from its path or its bytes. Raises OSError if it cannot be made.
+    """An immutable copy of a file, which any machine of a cluster can read.
 
-    As text it is `file:CHECKSUM/NAME`, which a tool's parameter of this type accepts.
+    Its text form is `file:CHECKSUM/NAME`. A tool's parameter of type `File` accepts that text.
+
+    Args:
+        source: The contents as bytes, or the path of a file to copy.
+        name: The file's name, without folders. The default is the name of `source`, or `file`.
+
+    Attributes:
+        checksum: The SHA-256 of the contents, in hexadecimal.
+        name: The file's name.
+
+    Raises:
+        OSError: The contents cannot be read or stored.
+        ValueError: `name` is not a plain file name.
+
+    Example:
+        file = File(b"a,b", "table.csv")
+        text = file.path.read_text()
     """
 
     __slots__ = ("checksum", "name")
 
     def __init__(self, source: bytes | str | os.PathLike[str], name: str = "") -> None:
-        self.name = _checked(name or ("file" if isinstance(source, bytes) else Path(source).name))
+        self.name = _valid_name(
+            name or ("file" if isinstance(source, bytes) else Path(source).name)
+        )
         draft = new_draft()
         try:
             if isinstance(source, bytes):
@@ -49,15 +68,23 @@ class File:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not (found := _TEXT.fullmatch(text.strip())):
+        """Return the file that `file:CHECKSUM/NAME` refers to. Raise ValueError for other text."""
+        if not (found := _TEXT_FORM.fullmatch(text.strip())):
             raise ValueError("write a file as it was given to you: file:CHECKSUM/NAME")
         file = cls.__new__(cls)
-        file.checksum, file.name = found[1], _checked(unquote(found[2], errors="surrogateescape"))
+        file.checksum, file.name = (
+            found[1],
+            _valid_name(unquote(found[2], errors="surrogateescape")),
+        )
         return file
 
     @property
     def path(self) -> Path:
-        """A read-only copy on this machine, fetched now if need be. Raises FileNotFoundError."""
+        """The path of a read-only copy on this machine, which is fetched if it is not here yet.
+
+        Raises:
+            FileNotFoundError: The supervisor's machine does not have the contents.
+        """
         contents = stored(self.checksum)
         if remote.remote and not contents.exists():
             remote.remote.fetch_file(self.checksum)
@@ -96,7 +123,7 @@ class File:
 carry(34, File, repr, File.parse)
 
 
-def _checked(name: str) -> str:
+def _valid_name(name: str) -> str:
     if name in ("", ".", "..") or "/" in name or "\0" in name:
         raise ValueError(f"{name!r} cannot be the name of a file: leave out its folders")
     return name
@@ -107,24 +134,32 @@ def is_checksum(text: str) -> bool:
 
 
 def stored(checksum: str) -> Path:
-    """Where this machine keeps those contents, if it has them."""
+    """Return the path that this machine uses for the contents. The file may not exist."""
     if not is_checksum(checksum):
         raise ValueError(f"{checksum!r:.80} is not a checksum")
     return state_dir("files") / checksum
 
 
 def new_draft() -> Path:
+    """Create an empty temporary file in the store, to be filled and passed to `store_file`."""
     descriptor, draft = tempfile.mkstemp(dir=state_dir("files"), prefix=".draft-")
     os.close(descriptor)
     return Path(draft)
 
 
 def keep(draft: Path, expected: str = "") -> str:
-    """Store a draft durably, and give its checksum. Raises OSError if that is not `expected`."""
+    """Move a temporary file into the store durably, and return its checksum.
+
+    Raises:
+        OSError: `expected` is given and differs from the checksum.
+    """
     with draft.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
         if expected not in ("", checksum):
-            raise OSError(f"the file {expected} arrived as {checksum}: its source has been changed")
+            raise OSError(
+                f"The file {expected} arrived with the checksum {checksum}. "
+                "Its stored copy on the sending machine was changed."
+            )
         os.fsync(file.fileno())
     draft.chmod(0o444)
     draft.replace(stored(checksum))

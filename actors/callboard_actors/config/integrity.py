@@ -1,4 +1,4 @@
-"""Noticing that a file which a trusted command names has changed since it was trusted."""
+"""Detects changes to the files that a trusted command refers to."""
 
 import hashlib
 from collections.abc import Mapping
@@ -6,15 +6,15 @@ from pathlib import Path
 
 from .toml import SettingsError
 
-_LARGEST_HASHED = 64 << 20
+_MAX_HASHED_BYTES = 64 << 20
 
 
 def mark_of(path: Path) -> str:
-    """Changes whenever the file does. Empty if there is no such file that can be read."""
+    """Return text that changes whenever the file does, or "" if the file cannot be read."""
     try:
         if not path.is_file():
             return ""
-        if (status := path.stat()).st_size > _LARGEST_HASHED:
+        if (status := path.stat()).st_size > _MAX_HASHED_BYTES:
             return f"{status.st_size} bytes, changed at {status.st_ctime_ns}"
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -22,10 +22,10 @@ def mark_of(path: Path) -> str:
         return ""
 
 
-def require_unchanged(workspace: str, marks: Mapping[str, str]) -> None:
-    """Raises SettingsError if a file that a trusted command names is not as it was trusted."""
-    for name, mark in marks.items():
-        if mark_of(Path(workspace, name)) != mark:
+def require_unchanged(workspace: str, fingerprints: Mapping[str, str]) -> None:
+    """Raise SettingsError if a file's fingerprint differs from the one that was trusted."""
+    for name, fingerprint in fingerprints.items():
+        if mark_of(Path(workspace, name)) != fingerprint:
             raise SettingsError(
                 f"{name} has changed since it was trusted, so the command was not run. "
                 "Review it with `callboard plugin trust .`, then start a new task"

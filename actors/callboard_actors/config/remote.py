@@ -1,7 +1,7 @@
-"""The few things that differ for a node on another machine than the supervisor's.
+"""How a node on a joined machine reaches the files and models of the supervisor's machine.
 
-Messages and journals always hold the supervisor's paths. They are mapped only here, at the moment
-of use, so whatever a node passes on means the same to everyone.
+Messages and journals always contain the supervisor's paths. A path is translated only here, when it
+is used, so every path that a node passes on means the same on all machines.
 """
 
 from __future__ import annotations
@@ -19,37 +19,48 @@ Value = TypeVar("Value")
 
 
 class RemoteAccess(Protocol):
-    """Any of these may wait for the network, and may be called on any thread."""
+    """The services of the supervisor's machine.
+
+    Every method may block on the network, and may be called from any thread.
+    """
 
     def path(self, path: str) -> str:
-        """This machine's copy of a path in one of the supervisor's snapshots."""
+        """Return this machine's copy of a path in one of the supervisor's snapshots."""
 
     def code(self, code: Code) -> Code:
-        """The same code in this machine's copy, with its requirements installed."""
+        """Return the same code in this machine's copy, with its requirements installed."""
 
-    def fetch_file(self, checksum: str) -> None: ...
-    def send_file(self, checksum: str) -> None: ...
+    def fetch_file(self, checksum: str) -> None:
+        """Download a file's contents into this machine's file store."""
+
+    def send_file(self, checksum: str) -> None:
+        """Upload a file's contents to the supervisor's file store."""
 
     def call(self, function: Callable[..., Value], *arguments: Any) -> Value:
-        """Run, on the supervisor's machine, one of the functions that it offers."""
+        """Call a function on the supervisor's machine. It must be one that the machine allows."""
 
     def model(self, name: str) -> Model | None:
-        """The model by way of the supervisor's machine; None if this one defines it too."""
+        """Return a proxy for the supervisor's model, or None if this machine defines it too."""
 
-    def context_window(self, name: str, configured: int | None = None) -> int: ...
+    def context_window(self, name: str, configured: int | None = None) -> int:
+        """Return the size of the model's context window, in tokens."""
 
 
 remote: RemoteAccess | None = None
-"""Set in the nodes of a joined machine."""
+"""None on the supervisor's machine. It is set in each node of a joined machine."""
 
 
 def local_path(path: str) -> str:
-    """Where this machine has a file or folder of a plugin, such as a skill's folder."""
+    """Return where this machine has a plugin's file or folder, such as a skill's folder.
+
+    On the supervisor's machine this is `path` itself. A joined machine returns the path of its own
+    copy, and may block while it downloads that.
+    """
     return remote.path(path) if remote else path
 
 
 async def on_supervisor_machine(function: Callable[..., Value], *arguments: Any) -> Value:
-    """Call a function that looks at the workspace, on the machine that has it."""
+    """Call a function that reads the workspace, on the machine that has the workspace."""
     if remote is None:
         return function(*arguments)
     return await trio.to_thread.run_sync(remote.call, function, *arguments, abandon_on_cancel=True)

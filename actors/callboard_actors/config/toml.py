@@ -1,8 +1,8 @@
-"""Reading `config.toml`, and what a workspace lays over it.
+"""Reads `config.toml`, and stores the overlays with which a project overrides it.
 
-An overlay is named by its contents and never changes, so a task that holds the name keeps its
-settings for life. Its values may be secrets, which is why only the name travels. It holds no API
-key at all: that is read from its file at the moment of use.
+An overlay is immutable and is named by a hash of its contents, so a task that records the name
+keeps the same settings until it ends. Messages carry only the name, because the values may be
+secrets. An overlay never contains an API key, which is read from its own file when it is used.
 """
 
 import hashlib
@@ -22,16 +22,16 @@ from .atomic_write import write_atomically
 from .home import state_dir
 
 MAX_BYTES = 1 << 20
-_UNRECORDED = 3600
-"""Seconds within which a task that has kept an overlay will have named it in its journal."""
+_RECORDING_SECONDS = 3600
+"""The longest time, in seconds, between saving an overlay and recording its name in a journal."""
 
 
 class SettingsError(Refusal):
-    """The configuration cannot be used. The text names the file and the key, never a value."""
+    """The configuration is invalid. The message names the file and the key, but never a value."""
 
 
 def read_toml(path: Path, error: Callable[[str], Exception] = SettingsError) -> dict[str, Any]:
-    """A missing file is empty. For one that cannot be read, `error` is raised with the reason."""
+    """Return a file's table, or {} if the file is missing. Raise `error` if it is unreadable."""
     try:
         status = path.stat()
         if not path.is_file() or status.st_size > MAX_BYTES:
@@ -46,7 +46,7 @@ def read_toml(path: Path, error: Callable[[str], Exception] = SettingsError) -> 
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key. Any other value in `over` replaces the one below."""
+    """Merge two tables recursively. A value in `over` wins unless both values are tables."""
     both = {
         key: merged(under[key], over[key])
         for key in under.keys() & over.keys()
@@ -56,15 +56,17 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Overlay(Data):
+    """The settings of a project that override the user's `config.toml`."""
+
     format: Literal[1] = 1
     tools: dict[str, Any] = {}
     """Tables that are merged into the user's `[web]` and `[shell_environment]`."""
     server_env: dict[str, dict[str, str]] = {}
-    """The variables of each server, by `PLUGIN/SERVER`."""
+    """The environment variables of each MCP server, keyed by `PLUGIN/SERVER`."""
     endpoint: dict[str, Any] = {}
 
     def keep(self) -> str:
-        """Store it, and give its name. One that says nothing has none."""
+        """Store the overlay and return its name. An empty overlay has the name ""."""
         if not (self.tools or self.server_env or self.endpoint):
             return ""
         text = self.model_dump_json()
@@ -77,21 +79,25 @@ class Overlay(Data):
 
 
 def prune_overlays(keep: Collection[str]) -> None:
-    """Delete those that are not in `keep`, and that no task can be about to record."""
+    """Delete the overlays that are not in `keep`, except those that a task may soon record."""
     for path in state_dir("overlays").iterdir():
         with suppress(FileNotFoundError):
-            if path.name not in keep and path.stat().st_mtime < time.time() - _UNRECORDED:
+            if path.name not in keep and path.stat().st_mtime < time.time() - _RECORDING_SECONDS:
                 path.unlink()
 
 
 @lru_cache(maxsize=64)
 def overlay_named(name: str) -> Overlay:
-    """Raises SettingsError. Another machine has settings of its own, and takes no overlay."""
+    """Return a stored overlay, or raise SettingsError if it is missing or damaged.
+
+    A joined machine uses its own settings, so the overlay is always empty there.
+    """
     if not name or remote.remote:
         return Overlay()
     path = state_dir("overlays") / name
     try:
         return Overlay.model_validate_json(path.read_bytes())
     except (OSError, ValueError):
-        message = f"The settings that this task began with have gone from {path}. Start a new task."
-        raise SettingsError(message) from None
+        raise SettingsError(
+            f"The settings that this task began with are missing from {path}. Start a new task."
+        ) from None

@@ -1,1 +1,1 @@
-"""Running users' code: loading it, and the threads, event loop and subprocesses that it uses."""
+"""Runs users' code: module loading, threads, the asyncio loop and subprocesses."""

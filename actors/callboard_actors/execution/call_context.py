@@ -1,9 +1,4 @@
-"""What a running tool can learn about the call that it serves.
-
-What the configuration says about tools. `tool_settings` is the one place where it is read.
-
-Where output that is too long for a model is kept, so that it stays readable in full.
-"""
+"""What a running tool can ask about its call: the workspace, the settings and the output folder."""
 
 import hashlib
 import os
@@ -22,72 +17,111 @@ from callboard_bus.codec import explain
 from ..config.home import config_file, state_dir
 from ..config.toml import SettingsError, merged, overlay_named, read_toml
 
-KEPT_FOR = 7 * 24 * 3600
+OUTPUT_RETENTION_SECONDS = 7 * 24 * 3600
 
 
 class CallContext(NamedTuple):
+    """The call that a tool or a hook is serving, as `current_call` returns it."""
+
     workspace: Path
+    """The folder that the task works in."""
     key: str
-    """The same on every attempt at one call: give it to a service that drops duplicates."""
+    """An idempotency key, which is the same on every attempt at one call.
+
+    Pass it to a service that drops duplicate requests.
+    """
     overlay: str = ""
-    """The name of the workspace's settings, which `tool_settings` applies."""
+    """The name of the project's settings overlay, which `tool_settings` applies."""
 
 
 CURRENT: ContextVar[CallContext] = ContextVar("current_call")
 
 
 def current_call() -> CallContext:
-    """The call being served. A tool called as a plain function gets the working directory."""
+    """Return the `workspace` and the idempotency `key` of the call that is running.
+
+    If a tool is called as a plain function, the workspace is the working directory and the key is
+    empty.
+
+    Example:
+        text = (current_call().workspace / "notes.txt").read_text()
+    """
     return CURRENT.get(None) or CallContext(Path.cwd(), "")
 
 
 class WebSettings(Data):
+    """The `[web]` table of `config.toml`."""
+
     allow: tuple[str, ...] = ()
     """The hosts, addresses and networks that may be fetched although they are not public."""
     searxng_url: str = ""
+    """The URL of the SearXNG server to use for web searches."""
 
 
 class ShellEnvironment(Data, coerce_numbers_to_str=True):
+    """The `[shell_environment]` table of `config.toml`."""
+
     exclude_patterns: tuple[str, ...] = ()
-    """Globs of further names to withhold, in any letter case."""
+    """Glob patterns for more variables to withhold. They ignore letter case."""
     ignore_default_excludes: bool = False
-    """Pass on the variables that look like secrets."""
+    """Whether to pass on the variables that look like secrets."""
     set_vars: dict[str, str] = {}
+    """Variables to add or replace."""
 
 
 class ToolSettings(Data):
-    """The part of `config.toml` that is about tools. Other keys are other modules' business."""
+    """The tables of `config.toml` that configure tools. Other keys are ignored."""
 
     web: WebSettings = WebSettings()
     shell_environment: ShellEnvironment = ShellEnvironment()
 
 
 def tool_settings(workspace: Path) -> ToolSettings:
-    """The user's settings, read afresh, under those of the running call's project if that is
-    in `workspace`. Raises SettingsError.
+    """Read the `[web]` and `[shell_environment]` settings from the user's `config.toml`.
+
+    The file is read on every call. If the running call belongs to `workspace`, its project's
+    settings override the user's.
+
+    Raises:
+        SettingsError: The file cannot be read, or a setting is invalid.
+
+    Example:
+        allowed_hosts = tool_settings(current_call().workspace).web.allow
     """
     path, call = config_file(), current_call()
     overlay = overlay_named(call.overlay if Path(workspace) == call.workspace else "")
     try:
         return ToolSettings.model_validate(merged(read_toml(path), overlay.tools))
     except ValidationError as error:
-        cure = "The keys are listed in docs/builtin-tools.md."
-        raise SettingsError(f"{path}: {explain(error)}. {cure}") from None
+        hint = "The keys are listed in docs/builtin-tools.md."
+        raise SettingsError(f"{path}: {explain(error)}. {hint}") from None
 
 
 def output_folder(workspace: str | Path) -> Path:
-    """Each workspace has its own, and approval lets `read` tools into it. It need not exist."""
+    """Return the folder for a workspace's saved output. It may not exist.
+
+    Tools of the kind `read` may read this folder without approval.
+    """
     digest = hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()
     return state_dir("output") / digest[:12]
 
 
 def keep_output(data: bytes) -> Path:
-    """Save `data` for a week, in a file that the model may read unasked. Raises OSError."""
+    """Save output that is too long to show to a model, and return the file's path.
+
+    The file is kept for a week, and the model may read it without approval.
+
+    Raises:
+        OSError: The file cannot be written.
+
+    Example:
+        return f"The full log is in {keep_output(log)}."
+    """
     folder = output_folder(current_call().workspace)
     folder.mkdir(exist_ok=True)
     for old in folder.parent.glob("*/*.txt"):
         with suppress(FileNotFoundError):
-            if old.stat().st_mtime < time.time() - KEPT_FOR:
+            if old.stat().st_mtime < time.time() - OUTPUT_RETENTION_SECONDS:
                 old.unlink()
     with tempfile.NamedTemporaryFile(dir=folder, prefix="", suffix=".txt", delete=False) as file:
         file.write(data)

@@ -1,4 +1,4 @@
-"""How a decorator attaches a declaration to a function and leaves it callable."""
+"""Helpers for decorators that attach a declaration to a function and leave it callable."""
 
 import functools
 import inspect
@@ -9,30 +9,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Literal["asyncio", "trio"]
 
 
-def markable(function: Function, mark: str) -> Function:
-    """`function` if it can take the attribute `mark` and has none, or else a stand-in that can."""
+def markable(function: Function, attribute: str) -> Function:
+    """Return `function`, or a wrapper if it already has `attribute` or is no plain function."""
     if not callable(function):
-        raise TypeError(f"Expected a function, and got {function!r}. Pass options by keyword.")
-    if inspect.isfunction(function) and not hasattr(function, mark):
+        raise TypeError(f"Expected a function, but got {function!r}. Pass options by keyword.")
+    if inspect.isfunction(function) and not hasattr(function, attribute):
         return function
     return cast(Function, functools.update_wrapper(functools.partial(function), function))
 
 
 def innermost(function: Callable[..., Any]) -> Any:
-    """What is left of `function` without its decorators and partial applications."""
+    """Return `function` without its decorators and partial applications."""
     function = inspect.unwrap(function)
     return innermost(function.func) if isinstance(function, functools.partial) else function
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """The name of a function, or of a callable object's class. A lambda's is `lambda`."""
+    """Return the name of a function or of a callable object's class, or `lambda` for a lambda."""
     inner = innermost(function)
     name: str = getattr(function, "__name__", "") or getattr(inner, "__name__", "")
     return name.strip("<>") or type(inner).__name__
 
 
 def unknown_keywords(decorator: str, name: str, keywords: Iterable[str]) -> tuple[str, ...]:
-    """A warning for each keyword that Callboard does not know."""
+    """Return a warning for each keyword that Callboard does not know."""
     return tuple(
         f"@{decorator} on {name} has the keyword `{keyword}=`, which Callboard ignores."
         for keyword in keywords

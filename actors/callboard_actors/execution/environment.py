@@ -1,4 +1,4 @@
-"""The environment that shells, hooks and tool servers inherit."""
+"""The environment variables that shells, hooks and MCP servers inherit."""
 
 import os
 import re
@@ -14,19 +14,28 @@ _PASSWORD_IN_URL = re.compile(r"://[^/\s:]*:[^/\s?#@]+@|[?&;]password=[^&;\s]", 
 
 
 def looks_secret(name: str) -> bool:
-    """Whether a variable is named like a secret, in any letter case."""
+    """Return whether a variable is named like a secret, in any letter case."""
     return bool(_SECRET.search(name.upper()))
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Whether a variable is named like a secret, or has a URL with a password in its value."""
+    """Return whether a variable is named like a secret, or contains a URL with a password."""
     return looks_secret(name) or bool(_PASSWORD_IN_URL.search(value))
 
 
 def child_environment(pass_env: Collection[str] = ()) -> dict[str, str]:
-    """This process's variables, as `[shell_environment]` has them. Raises SettingsError.
+    """Return the environment variables for a subprocess: those of this process, without secrets.
 
-    Those that `pass_env` lists are never withheld.
+    The `[shell_environment]` settings can withhold more variables, add some, or allow secrets.
+
+    Args:
+        pass_env: The names of variables that are never withheld.
+
+    Raises:
+        SettingsError: `config.toml` cannot be read, or a setting is invalid.
+
+    Example:
+        subprocess.run(["make"], env=child_environment() | {"CC": "clang"})
     """
     settings = tool_settings(current_call().workspace).shell_environment
     keys = set(_named_as_keys(read_toml(config_file())))
@@ -42,7 +51,7 @@ def child_environment(pass_env: Collection[str] = ()) -> dict[str, str]:
 
 
 def _named_as_keys(table: dict[str, object]) -> Iterator[str]:
-    """The variables that the configuration says hold a key, whatever they are called."""
+    """Yield the variables that the configuration names as holding an API key or a token."""
     for field, value in table.items():
         if isinstance(value, dict):
             yield from _named_as_keys(value)

@@ -1,10 +1,9 @@
-"""Turns a `Code` address into the object that it names.
+"""Imports the object that a `Code` address names, and caches the declarations of a host.
 
-A plugin's `ai.iowarp.clio/` and a marketplace's `agents/` are each imported as a package with a
-private name made from its path. So relative imports work, and two plugins, or two versions of one,
-may use the same file names in one process. Nothing is ever written into a snapshot.
-
-The declarations that a host has loaded.
+A plugin's `ai.iowarp.clio/` folder and a marketplace's `agents/` folder are each imported as a
+package with a private name that is derived from its path. Relative imports therefore work, and two
+plugins, or two versions of one, can use the same file names in one process. The loader never writes
+into a snapshot.
 """
 
 import hashlib
@@ -31,7 +30,7 @@ from ..protocol.specs import Code
 from .run import explain
 
 PRIVATE = "_callboard_plugin_"
-"""How the name of every private package starts."""
+"""The prefix of the name of every private package."""
 
 _CLIO_NAMES = {
     "clio_agent": None,
@@ -42,13 +41,13 @@ _CLIO_NAMES = {
 _PROJECT_PACKAGES = (builtin_ids.PROJECT_PACKAGE, legacy_paths.PROJECT_PACKAGE)
 
 _roots: set[Path] = set()
-_opening = threading.RLock()
+_package_lock = threading.RLock()
 
 Declaration = TypeVar("Declaration")
 
 
 def load(code: Code) -> Any:
-    """The object that `code` names. Whatever importing its file raises is raised."""
+    """Return the object that `code` names. An exception from importing its file propagates."""
     if code.file == "__main__":
         return find(f"__main__:{code.name}")
     if code.file.startswith(builtin_ids.PREFIX):
@@ -66,13 +65,13 @@ def _load_builtin(id: str) -> Any:
 
 
 def load_module(code: Code) -> ModuleType:
-    """The module that holds `code`, imported once in each process."""
+    """Return the module that contains `code`. Each process imports it once."""
     if not code.root or not code.file.endswith(".py"):
         return importlib.import_module(code.file)
     if remote.remote:
         code = remote.remote.code(code)
     top, *rest = PurePosixPath(code.file).with_suffix("").parts
-    with _opening:
+    with _package_lock:
         package = _open_package(Path(code.root), top, code.site)
     return importlib.import_module(".".join([package, *rest]))
 
@@ -109,7 +108,7 @@ def _is_built_in(root: Path) -> bool:
 
 
 class _ReadOnlySource(machinery.SourceFileLoader):
-    """Neither writes bytecode nor believes any, so what runs is the source that was trusted."""
+    """A loader that neither reads nor writes bytecode, so only the trusted source can run."""
 
     def get_code(self, fullname: str) -> Any:
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -126,7 +125,7 @@ def _snapshot_finder(folder: str) -> machinery.FileFinder:
 
 
 class _ClioNames:
-    """Imports CLIO's SDK as Callboard's own. The rest of CLIO stays missing."""
+    """An importer that maps CLIO's SDK modules to Callboard's. Other CLIO modules stay missing."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> machinery.ModuleSpec | None:
         if name not in _CLIO_NAMES:
@@ -137,16 +136,19 @@ class _ClioNames:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        if ours := _CLIO_NAMES[module.__name__]:
-            sys.modules[module.__name__] = importlib.import_module(ours)
+        if target := _CLIO_NAMES[module.__name__]:
+            sys.modules[module.__name__] = importlib.import_module(target)
 
 
 class CodeUnavailable(Refusal):
-    """A tool's or a hook's function cannot be found or imported, so it did not run."""
+    """The function of a tool or a hook cannot be found or imported, so it did not run."""
 
 
 class CodeCache(Generic[Declaration]):
-    """Loads each declaration once. `declared` turns a loaded object into it, or into None."""
+    """A cache that loads each declaration once.
+
+    `declared` returns the declaration of a loaded object, or None if it has none.
+    """
 
     def __init__(self, declared: Callable[[object], Declaration | None]) -> None:
         self._declared = declared
@@ -154,7 +156,7 @@ class CodeCache(Generic[Declaration]):
         self._loading = trio.Lock()
 
     async def get(self, code: Code) -> Declaration:
-        """Raises CodeUnavailable. A failure is not remembered, so the next call tries again."""
+        """Return the declaration, or raise CodeUnavailable. A failure is not cached."""
         if (declaration := self._loaded.get(code)) is None:
             async with self._loading:
                 declaration = self._loaded.get(code) or await self._load(code)
@@ -162,8 +164,8 @@ class CodeCache(Generic[Declaration]):
         return declaration
 
     async def _load(self, code: Code) -> Declaration:
-        # In a thread, so that a slow import holds up no running call. It is not interrupted by a
-        # cancel: a library that is half imported would stay broken for the life of the node.
+        # The import runs in a thread, so that it delays no running call. Cancellation does not
+        # interrupt it, because a half-imported library would stay broken until the node exits.
         loaded = await trio.to_thread.run_sync(outcome.capture, lambda: self._declared(load(code)))
         if isinstance(loaded, outcome.Error):
             reason = explain(loaded.error)

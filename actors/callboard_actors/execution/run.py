@@ -1,11 +1,12 @@
-"""Running a plugin's function, be it plain, asyncio or trio, for a tool host or a hook host.
+"""Runs a plain, asyncio or trio function of a plugin, for a tool host or a hook host.
 
 Invariants:
 
-- Whatever the function raises, SystemExit included, is returned and never raised. Only the
-  cancellation of the call itself leaves `run`.
-- A cancelled `run` ends only when the function has ended, or `patience` has run out. With
-  endless patience, code that will not stop keeps its handler open, and the core retires the node.
+- `run` returns every exception of the function, including SystemExit. It raises only when the call
+  itself is cancelled.
+- A cancelled `run` ends only when the function has ended or `cancel_timeout` has passed. With no
+  timeout, code that does not stop keeps its handler running, and the actor system replaces the
+  node.
 - When a cancelled `run` ends, the subprocesses that the function started have been killed.
 """
 
@@ -29,7 +30,7 @@ from .subprocesses import OWNER, Subprocesses
 from .workers import AsyncioWorker, ThreadWorker, Worker
 
 GRACE = 0.25
-"""Seconds that cancelled code has for tidying up before its subprocesses are killed."""
+"""The seconds that cancelled code has to clean up before its subprocesses are killed."""
 
 MAX_ERROR = 8192
 MAX_TRACEBACK = 32768
@@ -47,21 +48,21 @@ _WRONG_LOOP: dict[Loop, tuple[tuple[str, ...], str]] = {
 
 
 async def run(
-    work: "partial[Any]", loop: Loop, call: CallContext, patience: float = math.inf
+    work: "partial[Any]", loop: Loop, call: CallContext, cancel_timeout: float = math.inf
 ) -> outcome.Outcome[Any]:
-    """Run `work` where it belongs, as the call `call`."""
+    """Run `work` in a thread or on `loop`, with `call` as its `current_call()`."""
     subprocesses = Subprocesses()
     tokens = CURRENT.set(call), OWNER.set(subprocesses)
     try:
         awaitable: Callable[[], Any] = work
         if not inspect.iscoroutinefunction(work.func):
-            result = await _wait_job(ThreadWorker, work, subprocesses, patience)
-            # A plain decorator around an async function hands back its coroutine.
+            result = await _run_in_worker(ThreadWorker, work, subprocesses, cancel_timeout)
+            # A plain decorator around an async function returns its coroutine.
             if not (isinstance(result, outcome.Value) and inspect.iscoroutine(result.value)):
                 return result
             awaitable = result.unwrap
         if loop == "asyncio":
-            return await _wait_job(AsyncioWorker, awaitable, subprocesses, patience)
+            return await _run_in_worker(AsyncioWorker, awaitable, subprocesses, cancel_timeout)
         return await _on_trio(awaitable)
     except BaseException:
         subprocesses.kill()
@@ -76,16 +77,16 @@ async def _on_trio(work: Callable[[], Any]) -> outcome.Outcome[Any]:
     if isinstance(result, outcome.Error) and isinstance(
         unwrap_group(result.error), KeyboardInterrupt
     ):
-        result.unwrap()  # Ctrl-C lands in whichever task is running, and is not that task's fault.
+        result.unwrap()  # Ctrl-C is raised in any running task, so it is not the tool's error.
     await trio.lowlevel.checkpoint_if_cancelled()
     return result
 
 
-async def _wait_job(
+async def _run_in_worker(
     start: Callable[..., Worker],
     work: Callable[[], Any],
     subprocesses: Subprocesses,
-    patience: float,
+    cancel_timeout: float,
 ) -> outcome.Outcome[Any]:
     results: list[outcome.Outcome[Any]] = []
     ended = trio.Event()
@@ -97,39 +98,42 @@ async def _wait_job(
             token.run_sync_soon(ended.set)
 
     await trio.lowlevel.checkpoint_if_cancelled()
-    job = start(work, copy_context(), finish)
+    worker = start(work, copy_context(), finish)
     try:
         await ended.wait()
     except BaseException:
-        with trio.move_on_after(patience, shield=True):
-            await _stop(job, ended, subprocesses)
+        with trio.move_on_after(cancel_timeout, shield=True):
+            await _stop(worker, ended, subprocesses)
         raise
     return results[0]
 
 
-async def _stop(job: Worker, ended: trio.Event, subprocesses: Subprocesses) -> None:
-    # The interrupt comes before the kill: code that wakes from waiting for a subprocess must not
-    # carry on to its next side effect.
+async def _stop(worker: Worker, ended: trio.Event, subprocesses: Subprocesses) -> None:
+    # Interrupt before killing. Otherwise code that waits for a subprocess would wake up and
+    # continue to its next side effect.
     with subprocesses.starting:
-        job.cancel()
+        worker.cancel()
     while True:
         with trio.move_on_after(GRACE):
             return await ended.wait()
         with subprocesses.starting:
-            job.force()
+            worker.force()
             subprocesses.kill()
 
 
 def explain(error: BaseException, loop: Loop | None = None) -> str:
-    """What went wrong, briefly. With `loop`, a wait on the wrong library gets its cure."""
+    """Return a short description of `error`.
+
+    With `loop`, an error that comes from awaiting the wrong async library also gets advice.
+    """
     error = unwrap_group(error)
     try:
         reason = str(error)[:MAX_ERROR]
     except Exception:
         reason = ""
     text = f"{type(error).__name__}: {reason}" if reason else type(error).__name__
-    symptoms, cure = _WRONG_LOOP[loop] if loop else ((), "")
-    return f"{text}. {cure}" if any(symptom in reason for symptom in symptoms) else text
+    symptoms, advice = _WRONG_LOOP[loop] if loop else ((), "")
+    return f"{text}. {advice}" if any(symptom in reason for symptom in symptoms) else text
 
 
 def traceback_of(error: BaseException) -> str:

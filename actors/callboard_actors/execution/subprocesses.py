@@ -1,9 +1,9 @@
-"""The subprocesses that plugin code starts, and how a cancelled call takes them along.
+"""Starts, tracks and kills the subprocesses of plugin code, so that none outlives a cancelled call.
 
-`subprocess`, asyncio and trio all start theirs through `subprocess.Popen`, so wrapping that one
-constructor sees them all. `os.system` and `multiprocessing` are wrapped beside it, and so are
-threads, which would otherwise forget whose call they serve. This is done only in nodes that exist
-to run plugin code.
+`subprocess`, asyncio and trio all start processes through `subprocess.Popen`, so wrapping that
+constructor tracks them all. `os.system` and `multiprocessing` are wrapped separately. Threads are
+wrapped too, because a new thread would not know which call it belongs to. These wrappers are
+installed only in nodes that exist to run plugin code.
 """
 
 import functools
@@ -64,8 +64,8 @@ async def run_shell(
     )
 
 
-class _Worker(NamedTuple):
-    """A process of `multiprocessing`, read like a `Popen`."""
+class _MultiprocessingChild(NamedTuple):
+    """A `multiprocessing` process with the `pid` and `returncode` of a `Popen`."""
 
     pid: int
     process: "BaseProcess"
@@ -79,38 +79,41 @@ class _Worker(NamedTuple):
 
 
 class Subprocesses:
-    """The processes of one call."""
+    """The processes that one call has started."""
 
     __slots__ = ("_started", "starting")
 
     def __init__(self) -> None:
         self.starting = threading.RLock()
-        """Held from before a fork until its process is noted. Whoever interrupts the call's code
-        holds it too: an exception in between would lose the process's number."""
-        self._started: list[subprocess.Popen[Any] | _Worker] = []
+        """Held from before a fork until the new process is recorded.
 
-    def add(self, process: "subprocess.Popen[Any] | _Worker") -> None:
-        self._started = [*filter(_may_live, self._started), process]
+        Code that interrupts the call must also hold it, because an exception between those two
+        steps would lose the process id.
+        """
+        self._started: list[subprocess.Popen[Any] | _MultiprocessingChild] = []
+
+    def add(self, process: "subprocess.Popen[Any] | _MultiprocessingChild") -> None:
+        self._started = [*filter(_may_be_alive, self._started), process]
 
     def kill(self) -> None:
         """Kill every process and its group, even a group whose leader has already exited."""
-        for process in filter(_may_live, self._started):
+        for process in filter(_may_be_alive, self._started):
             kill_process_group(process.pid)
-            # It may lead no group. `Popen.kill` would reap it behind asyncio's back.
+            # It may not lead a group. `Popen.kill` could reap it without asyncio noticing.
             if process.returncode is None:
                 with suppress(OSError):
                     os.kill(process.pid, signal.SIGKILL)
 
 
 OWNER: ContextVar[Subprocesses] = ContextVar("subprocesses")
-"""Where the running call's subprocesses are noted."""
+"""The subprocesses of the running call."""
 
 
-def _may_live(process: "subprocess.Popen[Any] | _Worker") -> bool:
+def _may_be_alive(process: "subprocess.Popen[Any] | _MultiprocessingChild") -> bool:
     if process.returncode is None:
         return True
-    # A number is not reused while its group has members. So once the leader has been reaped,
-    # a process that bears its number is a stranger, and so is any group of that number.
+    # A process id is not reused while its group has members. So if a process has the id of the
+    # reaped leader, that process and any group with that id are unrelated to this call.
     return not _exists(process.pid) and _exists(-process.pid)
 
 
@@ -124,9 +127,9 @@ def _exists(target: int) -> bool:
 
 @functools.cache
 def watch_subprocesses() -> None:
-    """From now on each subprocess gets a group of its own, an owner, and no secrets.
+    """Give each later subprocess its own group, an owning call and an environment without secrets.
 
-    Code that passes `env`, or arranges groups itself, gets what it asked for.
+    Code that passes `env`, or sets up process groups itself, keeps its own choice.
     """
     _watch_popen(node := os.getpid())
     _watch_multiprocessing(node)
@@ -158,7 +161,7 @@ def _watch_popen(node: int) -> None:
 
 
 def _system(command: Any) -> int:
-    """`os.system`, which returns a wait status."""
+    """Replace `os.system`, and return a wait status as it does."""
     code = subprocess.call(command, shell=True)
     return code << 8 if code >= 0 else -code
 
@@ -170,7 +173,7 @@ def _watch_multiprocessing(node: int) -> None:
     forking = ContextVar("forking", default=False)
 
     def lead_group() -> None:
-        """The worker does this itself, since it may start children before its parent could."""
+        """Start a group in the child, which may fork before its parent could set the group."""
         if forking.get() and os.getppid() == node:
             os.setpgid(0, 0)
 
@@ -183,14 +186,14 @@ def _watch_multiprocessing(node: int) -> None:
             context.run(forking.set, True)
             context.run(original, process)
             assert process.pid is not None
-            return owner.add(_Worker(process.pid, process))
+            return owner.add(_MultiprocessingChild(process.pid, process))
 
     os.register_at_fork(after_in_child=lead_group)
     BaseProcess.start = start  # type: ignore[method-assign, assignment]
 
 
 def _watch_threads() -> None:
-    """A thread serves the call that started it; in a pool, the call that submitted the work."""
+    """Assign a thread to the call that started it, and pool work to the call that submitted it."""
     from concurrent.futures import ThreadPoolExecutor
 
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit

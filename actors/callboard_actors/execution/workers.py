@@ -1,7 +1,7 @@
-"""Code that runs outside trio's thread: in a thread of its own, or on the asyncio loop.
+"""Workers that run code outside trio's thread: in a separate thread, or on the asyncio loop.
 
-A job calls `finish` exactly once, from any thread, and only when the code has really ended.
-`cancel` asks it to end; `force` follows, again and again, for as long as it has not. A job is
+A worker calls `finish` exactly once, from any thread, and only after the code has ended. To stop
+it, the caller calls `cancel`, and then calls `force` repeatedly until it has ended. The code is
 interrupted at most once, so that its `finally` blocks can finish.
 """
 
@@ -25,18 +25,22 @@ Finish = Callable[[outcome.Outcome[Any]], None]
 
 
 class Interrupted(BaseException):
-    """Raised inside code whose call was cancelled. Let it pass."""
+    """Raised inside code whose call was cancelled. The code should not catch it."""
 
 
 class Worker(Protocol):
+    """Running code that can be stopped."""
+
     def cancel(self) -> None: ...
     def force(self) -> None: ...
 
 
 def _interrupt(thread: int, still_wanted: Callable[[], bool] = lambda: True) -> bool:
-    """Raise `Interrupted` in a thread when it next runs Python code, and say whether it was done.
+    """Raise `Interrupted` in a thread when it next runs Python code. Return whether that was set
+    up.
 
-    It is not done during an import, which would leave that library broken for every later call.
+    A thread is not interrupted during an import, because the library would stay broken for every
+    later call.
     """
     import ctypes
 
@@ -48,7 +52,7 @@ def _interrupt(thread: int, still_wanted: Callable[[], bool] = lambda: True) -> 
 
 
 class ThreadWorker:
-    """A plain function on one of trio's cached threads, of which there is no limit."""
+    """A plain function that runs on one of trio's cached threads, whose number is not limited."""
 
     __slots__ = ("_cancelled", "_lock", "_thread")
 
@@ -60,7 +64,7 @@ class ThreadWorker:
 
     def _run(self, work: Callable[[], Any], context: Context) -> Any:
         # The thread is interrupted at most once, under the lock and while `_thread` is set. The
-        # exception therefore lands in this frame or below, never in the thread's next job.
+        # exception therefore is raised in this frame or below, never in the thread's next job.
         try:
             with self._lock:
                 if self._cancelled:
@@ -81,7 +85,7 @@ class ThreadWorker:
 
 
 class AsyncioWorker:
-    """An async function as a task of this process's one asyncio loop."""
+    """An async function that runs as a task on this process's single asyncio loop."""
 
     __slots__ = ("_interrupted", "_loop", "_task", "_thread")
 
@@ -105,7 +109,7 @@ class AsyncioWorker:
         self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
     def force(self) -> None:
-        """Interrupt the task if it is holding the loop, where no cancellation can reach it."""
+        """Interrupt the task if it is blocking the loop, where cancellation cannot reach it."""
         import asyncio
 
         if self._task is not None and not self._interrupted:

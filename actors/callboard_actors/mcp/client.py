@@ -1,7 +1,7 @@
 """The actor that owns one connection to an MCP server.
 
-The actor lives exactly as long as its connection. When that ends the actor crashes, so its calls
-in flight are lost and never sent again, and the supervisor decides whether it starts once more.
+The actor lives exactly as long as its connection. When the connection ends, the actor crashes. Its
+calls in flight are then lost and never sent again, and the supervisor decides on a restart.
 """
 
 import math
@@ -19,17 +19,17 @@ from ..protocol.tools import Check, Execute, ToolResult
 from . import results
 from .connection import open_session
 from .errors import ServerFailed, explain, redact
-from .routing import ListTools, ToolList, forget, remember
+from .routing import ListTools, ToolList, cache_tool_list, invalidate_tool_list
 from .tool_list import ToolCatalog, read_catalog, subscribe
 
-LIST_LASTS = 60.0
-"""Seconds after which a new task gets a new list, since not every server announces changes."""
+TOOL_LIST_TTL = 60.0
+"""The seconds until a new task lists the tools again, since some servers report no changes."""
 _CONTINUE_AFTER = 0.05
-_SUBSCRIBING = 1.0
+_SUBSCRIBE_TIMEOUT = 1.0
 
 
 class McpClient(SystemActor):
-    """Serves the tools of one MCP server, under the server's own names for them."""
+    """The actor that serves the tools of one MCP server, under the server's names for them."""
 
     kind = "tool_server"
     concurrency = math.inf
@@ -40,8 +40,8 @@ class McpClient(SystemActor):
         self._changes = self._changes_listed = 0
         self._listed_at = 0.0
         self._listing = trio.Lock()
-        self._gone = trio.Event()
-        self._gone_because = ""
+        self._disconnected = trio.Event()
+        self._disconnect_reason = ""
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
@@ -51,17 +51,19 @@ class McpClient(SystemActor):
         ):
             subscribed = trio.Event()
             nursery.start_soon(subscribe, self._session, self._on_tools_changed, subscribed)
-            with trio.move_on_after(_SUBSCRIBING):  # A later answer costs only a second listing.
+            with trio.move_on_after(
+                _SUBSCRIBE_TIMEOUT
+            ):  # A later answer costs only a second listing.
                 await subscribed.wait()
             self._changes_listed = self._changes
             await self._list()
-            nursery.start_soon(self._crash_when_gone)
+            nursery.start_soon(self._crash_when_disconnected)
             yield
             nursery.cancel_scope.cancel()
 
     @handler
     async def list_tools(self, message: ListTools) -> ToolList:
-        if trio.current_time() - self._listed_at >= LIST_LASTS:
+        if trio.current_time() - self._listed_at >= TOOL_LIST_TTL:
             self._changes += 1
             self._listed_at = trio.current_time()
         return (await self._current_catalog()).listing
@@ -73,7 +75,7 @@ class McpClient(SystemActor):
 
     @handler
     async def execute(self, message: Execute) -> ToolResult:
-        """Every failure is a result with a `fault`, but for the loss of the server itself."""
+        """Call a tool. Every failure except the loss of the server is a result with a `fault`."""
         try:
             result = await self._call(message.tool, message.arguments)
         except Exception as error:
@@ -96,25 +98,28 @@ class McpClient(SystemActor):
             await trio.sleep(_CONTINUE_AFTER)
 
     async def _confirm_alive(self) -> None:
-        """Tell one broken HTTP request from a server that is gone. The new era has no `ping`."""
+        """Crash the actor if the server is gone, and return if only one request failed.
+
+        This lists the tools, because protocol revision 2026-07-28 has no `ping`.
+        """
         try:
             await self._list()
         except ServerFailed as error:
-            self._gone_because = str(error)
-            self._gone.set()
-            # Were the asker answered now, its next call could be lost in this same crash.
+            self._disconnect_reason = str(error)
+            self._disconnected.set()
+            # If the caller got a reply now, its next call could be lost in the same crash.
             await trio.sleep_forever()
 
-    async def _crash_when_gone(self) -> None:
-        await self._gone.wait()
-        raise ServerFailed(self._gone_because)
+    async def _crash_when_disconnected(self) -> None:
+        await self._disconnected.wait()
+        raise ServerFailed(self._disconnect_reason)
 
     def _on_tools_changed(self) -> None:
         self._changes += 1
-        forget(self._spec, self._workspace)
+        invalidate_tool_list(self._spec, self._workspace)
 
     async def _current_catalog(self) -> ToolCatalog:
-        """The tools, listed again if they have changed. If that fails, the last list serves."""
+        """Return the tools, listing them again after a change. If that fails, use the last list."""
         if self._changes_listed != self._changes:
             async with self._listing:
                 if (changes := self._changes) != self._changes_listed:
@@ -133,4 +138,4 @@ class McpClient(SystemActor):
         except Exception as error:
             raise ServerFailed(f"cannot list its tools: {explain(error)}") from None
         if self._spec.transport == "stdio" and changes == self._changes:
-            remember(self._spec, self._workspace, self._catalog.listing)
+            cache_tool_list(self._spec, self._workspace, self._catalog.listing)

@@ -1,9 +1,9 @@
-"""Opening a session with a server, in whichever era of the protocol it speaks.
+"""Opens a session with an MCP server, and negotiates the protocol revision.
 
-From revision 2026-07-28 a client opens with `server/discover`; before it, with `initialize`. An
-old server may answer the probe with an error, ignore it, or be wrecked by it. Silence may also be
-a slow start, so the handshake is first tried on the same connection, and only when that fails is
-the server started afresh and spared the probe.
+From revision 2026-07-28, a client starts with `server/discover`. In legacy revisions it starts with
+`initialize`. A legacy server may answer `server/discover` with an error, ignore it, or crash.
+Silence can also mean a slow start, so the client first tries `initialize` on the same connection.
+Only if that fails does it start the server again and skip `server/discover`.
 """
 
 import logging
@@ -24,22 +24,22 @@ from .stdio import open_stdio
 PROBE_TIMEOUT = 3.0
 
 _DECLINED = (MCPError, BadResponse, ValidationError, RuntimeError)
-_QUIET = logging.NullHandler()
+_NULL_HANDLER = logging.NullHandler()
 
 
 @asynccontextmanager
 async def open_session(
     spec: ServerSpec, workspace: str, on_tools_changed: Callable[[], None]
 ) -> AsyncIterator[Session]:
-    """A ready session. Enter and leave the block in one task; any task may use the session.
+    """Open a session. One task must enter and leave the block, but any task may use the session.
 
     Raises:
-        ServerFailed: The server did not start, its connection ended, or the block raised.
-            The text names the server and holds none of its secrets.
+        ServerFailed: The server did not start, its connection ended, or the block raised. The
+            message names the server and contains none of its secrets.
     """
-    # What the SDK logs is reported as an error here, and its tracebacks may quote a request.
+    # Silence the SDK's log. Its failures are raised here, and its tracebacks may quote a request.
     for name in ("mcp", "client"):
-        logging.getLogger(name).addHandler(_QUIET)
+        logging.getLogger(name).addHandler(_NULL_HANDLER)
 
     local = spec.transport == "stdio"
     attempts = _attempts(spec)
@@ -51,7 +51,7 @@ async def open_session(
                     open_stdio(spec, workspace) if local else open_remote(spec) as dispatcher,
                     Session(dispatcher, on_tools_changed) as session,
                 ):
-                    # From here the wait is timed inside the transport, which can add what it knows.
+                    # The timeout moves inside the transport, which adds details to the error.
                     deadline, startup.deadline = startup.deadline, math.inf
                     with trio.move_on_at(deadline):
                         await _negotiate(session, protocol, spec)
@@ -72,7 +72,7 @@ async def open_session(
 def _attempts(spec: ServerSpec) -> tuple[str, ...]:
     if spec.protocol != "auto":
         return (spec.protocol,)
-    # The SSE transport was withdrawn before the new era began.
+    # The SSE transport was removed from the protocol before revision 2026-07-28.
     return ("legacy",) if spec.transport == "sse" else ("auto", "legacy")
 
 
@@ -81,9 +81,9 @@ async def _negotiate(session: Session, protocol: str, spec: ServerSpec) -> None:
         await session.initialize()
         return
     if protocol == "auto":
-        # Over HTTP every request gets a response, so silence there says little about the era.
-        patience = PROBE_TIMEOUT if spec.transport == "stdio" else math.inf
-        with trio.move_on_after(min(patience, spec.startup_timeout / 3)), suppress(*_DECLINED):
+        # Over HTTP every request gets a response, so silence says little about the revision.
+        timeout = PROBE_TIMEOUT if spec.transport == "stdio" else math.inf
+        with trio.move_on_after(min(timeout, spec.startup_timeout / 3)), suppress(*_DECLINED):
             await session.discover()
             return
         with suppress(MCPError):

@@ -1,4 +1,4 @@
-"""Why a server failed, in words that are safe to show."""
+"""The error for a failed MCP server, and the removal of secrets from its messages."""
 
 import os
 from contextlib import suppress
@@ -19,7 +19,7 @@ class ServerFailed(CallboardError):
 
 
 def explain(error: BaseException) -> str:
-    """The cause of `error`, without exception groups or pydantic's layout."""
+    """Return the cause of `error`, without exception groups or pydantic's formatting."""
     if isinstance(error, BaseExceptionGroup):
         return explain((error.subgroup(ServerFailed) or error).exceptions[0])
     if isinstance(error, ValidationError):
@@ -41,5 +41,9 @@ def redact(text: str, spec: ServerSpec) -> str:
 
 
 def private_env(spec: ServerSpec) -> dict[str, str]:
-    """The server's `env` from a `config.toml`, which its spec leaves out. Raises SettingsError."""
+    """Return the server's `env` from `config.toml`, which is not in its spec.
+
+    Raises:
+        SettingsError: The project's settings are no longer stored.
+    """
     return overlay_named(spec.overlay).server_env.get(f"{spec.plugin}/{spec.name}", {})

@@ -1,4 +1,4 @@
-"""A server behind a URL, on the MCP SDK's streamable HTTP and SSE transports.
+"""Connects to a remote MCP server with the SDK's streamable HTTP and SSE transports.
 
 This is the only module that uses private parts of the SDK (`PerRequestError`) and of its HTTP
 client (`Response._content`). Neither has a public equivalent, and a test pins each.
@@ -21,11 +21,11 @@ from .errors import ServerFailed
 from .stdio_rpc import MAX_MESSAGE
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_FAREWELL_TIMEOUT = 0.5
+_CLOSE_TIMEOUT = 0.5
 
 
 class BadResponse(PerRequestError):
-    """An HTTP response that holds no usable message. It fails one request, not the connection."""
+    """An HTTP response with no usable message. It fails one request, but not the connection."""
 
     def __init__(self, problem: str, status: int) -> None:
         super().__init__(problem)
@@ -33,6 +33,8 @@ class BadResponse(PerRequestError):
 
 
 class _Dispatcher(JSONRPCDispatcher[Any]):
+    """A dispatcher that raises `ServerFailed` when its connection ends."""
+
     async def run(self, *arguments: Any, **options: Any) -> None:
         await super().run(*arguments, **options)
         raise ServerFailed("it closed the connection")
@@ -60,7 +62,7 @@ async def open_remote(spec: ServerSpec) -> AsyncIterator[JSONRPCDispatcher[Any]]
 
 
 def address(spec: ServerSpec) -> str:
-    """The server's URL without the parts that may hold a key."""
+    """Return the server's URL without the parts that may contain a key."""
     url = urlsplit(spec.url)
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
@@ -76,18 +78,18 @@ def _client(spec: ServerSpec) -> httpx2.AsyncClient:
         headers["Authorization"] = f"Bearer {_token(spec.bearer_env)}"
     return httpx2.AsyncClient(
         headers=headers,
-        # Each call has its own deadline, and an event stream may rightly be silent for ever.
+        # Each call has its own deadline, and an event stream may be silent indefinitely.
         timeout=httpx2.Timeout(spec.startup_timeout, read=None),
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         trust_env=httpx2.URL(spec.url).host not in _LOOPBACK,
-        event_hooks={"request": [_bound_farewell], "response": [check]},
+        event_hooks={"request": [_limit_close_time], "response": [check]},
     )
 
 
-async def _bound_farewell(request: httpx2.Request) -> None:
-    """Ending a session is a courtesy, which a stuck server must not turn into a long wait."""
+async def _limit_close_time(request: httpx2.Request) -> None:
+    """Limit the optional request that ends a session, so that a stuck server cannot delay exit."""
     if request.method == "DELETE":
-        request.extensions["timeout"] = httpx2.Timeout(_FAREWELL_TIMEOUT).as_dict()
+        request.extensions["timeout"] = httpx2.Timeout(_CLOSE_TIMEOUT).as_dict()
 
 
 def _token(variable: str) -> str:
@@ -98,9 +100,10 @@ def _token(variable: str) -> str:
 
 
 async def _read_within_limit(response: httpx2.Response) -> bytes:
-    """Read any body but an event stream, whose events the SDK limits itself.
+    """Read the body, unless it is an event stream, whose events the SDK limits itself.
 
-    The bytes are counted as they are decoded: `Content-Length` may be absent, or that of a gzip.
+    The bytes are counted after decoding, because `Content-Length` may be absent or may give the
+    compressed size.
     """
     if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         return b""
@@ -111,19 +114,19 @@ async def _read_within_limit(response: httpx2.Response) -> bytes:
             if len(body) > MAX_MESSAGE:
                 problem = f"its reply is over the limit of {MAX_MESSAGE} bytes"
                 raise BadResponse(problem, response.status_code)
-    response._content = bytes(body)  # Where the SDK's `aread`, which takes no limit, finds it.
+    response._content = bytes(body)  # The SDK's `aread` has no limit, and returns this instead.
     return response.content
 
 
 def _problem(response: httpx2.Response, body: bytes, spec: ServerSpec) -> str:
-    """What is wrong with a response that the SDK would hide or wait on."""
+    """Return what is wrong with a response that the SDK would hide or wait on, or else ""."""
     status = response.status_code
     answered = f"it answered HTTP {status} {response.reason_phrase}"
     if status in (401, 403):
-        cure = (
+        advice = (
             f"check the token in {spec.bearer_env}" if spec.bearer_env else "give it a `bearer_env`"
         )
-        return f"{answered}: {cure}"
+        return f"{answered}: {advice}"
     if spec.transport == "sse":
         return answered if response.is_error else ""
     # A gateway's error may be JSON too, and says nothing of whether the tool ran.

@@ -1,4 +1,4 @@
-"""What a server's reply to a call, or its failure to give one, means to the caller."""
+"""Converts an MCP server's reply, or a failed request, to a `ToolResult`."""
 
 from base64 import b64decode
 from typing import Literal
@@ -19,9 +19,9 @@ _INPUT_CODES = (types.URL_ELICITATION_REQUIRED, types.MISSING_REQUIRED_CLIENT_CA
 
 
 def from_reply(reply: types.CallToolResult | types.InputRequiredResult) -> ToolResult:
-    """The value is the structured content if there is any, and otherwise the text.
+    """Return a result whose value is the structured content if there is any, or else the text.
 
-    With images it is a list: that, and then each image.
+    If the reply has images, the value is a list of that content followed by the images.
     """
     if isinstance(reply, types.InputRequiredResult):
         asked = (
@@ -43,6 +43,7 @@ def from_reply(reply: types.CallToolResult | types.InputRequiredResult) -> ToolR
 
 
 def from_error(error: Exception, spec: ServerSpec) -> ToolResult:
+    """Return the result for a call that raised `error`."""
     fault: Literal["protocol", "transport"] = "protocol"
     match error:
         case InvalidArguments():

@@ -1,4 +1,4 @@
-"""The SDK's session, with a short way for the one request whose cost matters."""
+"""The MCP SDK's session, with a fast path for tool calls over stdio."""
 
 from collections.abc import Callable
 from importlib.metadata import version
@@ -10,13 +10,13 @@ from mcp import ClientSession
 from mcp.shared.dispatcher import Dispatcher
 
 from .stdio_rpc import PipeDispatcher
-from .tool_list import set_aside_malformed_tools
+from .tool_list import drop_malformed_tools
 
-Reply = types.CallToolResult | types.InputRequiredResult
+CallReply = types.CallToolResult | types.InputRequiredResult
 
 
 class Session(ClientSession):
-    """A client that declares no capabilities: it gives no input, samples or roots."""
+    """A session that declares no capabilities, so it offers no elicitation, sampling or roots."""
 
     def __init__(self, dispatcher: Dispatcher[Any], on_tools_changed: Callable[[], None]) -> None:
         async def on_message(message: object) -> None:
@@ -28,20 +28,20 @@ class Session(ClientSession):
             dispatcher=dispatcher,
             client_info=types.Implementation.model_validate(client),
             message_handler=on_message,
-            middleware=[set_aside_malformed_tools],
+            middleware=[drop_malformed_tools],
         )
         self._pipe = dispatcher if isinstance(dispatcher, PipeDispatcher) else None
-        self._about_us = {
+        self._client_meta = {
             types.CLIENT_INFO_META_KEY: client,
             types.CLIENT_CAPABILITIES_META_KEY: {},
         }
 
     async def call(
         self, tool: str, arguments: dict[str, Any], state: str | None, deadline: float
-    ) -> Reply:
-        """`call_tool`. Over a pipe it skips the HTTP headers, and validates the reply only once.
+    ) -> CallReply:
+        """Call a tool. Over stdio, this skips the HTTP headers and validates the reply only once.
 
-        Raises what `call_tool` raises, or `trio.TooSlowError` at `deadline`.
+        It raises what `call_tool` raises, or `trio.TooSlowError` at `deadline`.
         """
         if self._pipe is None:
             with trio.fail_at(deadline):
@@ -51,7 +51,7 @@ class Session(ClientSession):
         params: dict[str, Any] = {"name": tool, "arguments": arguments}
         if self.discover_result is not None:
             revision = {types.PROTOCOL_VERSION_META_KEY: self.protocol_version}
-            params["_meta"] = revision | self._about_us
+            params["_meta"] = revision | self._client_meta
         if state is not None:
             params["requestState"] = state
         raw = await self._pipe.request("tools/call", params, deadline)

@@ -1,4 +1,4 @@
-"""A server as a child process: started in a group of its own, watched, and ended as a group."""
+"""Runs an MCP server as a child process in its own process group, and ends the whole group."""
 
 import signal
 import subprocess
@@ -19,7 +19,7 @@ from .errors import ServerFailed, explain, private_env, redact
 from .stdio_rpc import PipeDispatcher
 
 GRACE = 0.5
-"""Seconds that a server gets to exit after its stdin is closed, and again after SIGTERM."""
+"""The seconds that a server has to exit after its stdin is closed, and again after SIGTERM."""
 
 _STDERR_KEPT = 32768
 _STDERR_SHOWN = 2000
@@ -27,11 +27,11 @@ _STDERR_SHOWN = 2000
 
 @asynccontextmanager
 async def open_stdio(spec: ServerSpec, workspace: str) -> AsyncIterator[PipeDispatcher]:
-    """Run the server for the length of the block. Nothing in its process group outlives that.
+    """Run the server for the length of the block, and then kill its process group.
 
     Raises:
-        ServerFailed: It cannot be started; or it has exited or closed a pipe, which cancels the
-            block. Any failure of the block also ends with the last of the server's stderr.
+        ServerFailed: The server cannot start, or it exited or closed a pipe, which cancels the
+            block. The message of any failure in the block ends with the server's latest stderr.
     """
     require_unchanged(workspace, spec.watched)
     environment = copy_context().run(_environment, spec, workspace)
@@ -52,7 +52,7 @@ async def open_stdio(spec: ServerSpec, workspace: str) -> AsyncIterator[PipeDisp
 
     async def watch_exit() -> None:
         await process.wait()
-        # Its children may hold the pipes open, and would hide their end.
+        # Its children may hold the pipes open, which would prevent end-of-file.
         kill_process_group(process.pid)
         ended.set()
 
@@ -62,7 +62,7 @@ async def open_stdio(spec: ServerSpec, workspace: str) -> AsyncIterator[PipeDisp
             await process.wait()
             await stderr_ended.wait()
             await pipe_closed.wait()  # Replies written just before the exit are still delivered.
-        raise ServerFailed(_ending(process.returncode))
+        raise ServerFailed(_exit_reason(process.returncode))
 
     try:
         async with trio.open_nursery() as nursery:
@@ -78,7 +78,7 @@ async def open_stdio(spec: ServerSpec, workspace: str) -> AsyncIterator[PipeDisp
         raise ServerFailed(f"{explain(error)}. Its stderr ends:\n{tail}") from None
     finally:
         with trio.CancelScope(shield=True):
-            await _end(process)
+            await _terminate(process)
 
 
 def _environment(spec: ServerSpec, workspace: str) -> dict[str, str]:
@@ -107,7 +107,7 @@ async def _launch(spec: ServerSpec, folder: Path, environment: dict[str, str]) -
         ) from None
 
 
-async def _end(process: trio.Process) -> None:
+async def _terminate(process: trio.Process) -> None:
     assert process.stdin and process.stdout and process.stderr
     await process.stdin.aclose()
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
@@ -119,7 +119,7 @@ async def _end(process: trio.Process) -> None:
     await process.stderr.aclose()
 
 
-def _ending(status: int | None) -> str:
+def _exit_reason(status: int | None) -> str:
     if status is None:
         return "it closed its stdin or stdout"
     if status < 0:

@@ -1,16 +1,18 @@
 """JSON-RPC over a process's pipes, as a dispatcher for the MCP SDK's session.
 
-The SDK's own dispatcher spends a channel, a span, a cancel scope and several task switches on each
-request. Here a request costs two dictionary entries, and one loop turn's requests are one write.
+The SDK's own dispatcher uses a channel, a span, a cancel scope and several task switches for each
+request. Here a request costs two dictionary entries, and the requests of one scheduler pass share
+one write. Output of the server that is not JSON-RPC is skipped.
 
-- A caller is in `_waiting` exactly while it is parked, so it is woken once, by whichever of its
-  reply, its deadline and its cancellation takes it out.
-- An abandoned request that is still in `_outbox` is never written. One that was written is
-  followed by `notifications/cancelled`, and its late reply is dropped.
-- One alarm serves every deadline. It is never later than the earliest, and may ring for nothing.
-- When the connection ends `run` returns, and its owner cancels those who still wait.
+Invariants:
 
-From the bytes on a server's stdout to JSON-RPC messages, whatever else is printed there.
+- A caller is in `_waiting` exactly while it is suspended. Its reply, its deadline or its
+  cancellation removes it, so it is woken only once.
+- An abandoned request that is still in `_outbox` is never written. One that was written is followed
+  by `notifications/cancelled`, and its late reply is dropped.
+- One timer serves all deadlines. It never fires after the earliest one, but may fire when nothing
+  is due.
+- When the connection ends, `run` returns, and its owner cancels the callers that still wait.
 """
 
 import itertools
@@ -44,7 +46,7 @@ from trio.lowlevel import Abort, Task
 logger = logging.getLogger(__name__)
 
 MAX_MESSAGE = 16 * 2**20
-"""Bytes in one message from a server, on any transport."""
+"""The most bytes in one message from a server, on any transport."""
 
 _EDGE = 256
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -56,7 +58,7 @@ _ID_LAST = re.compile(rb"%b\s*(?:,\s*%b\s*)?\}\s*$" % (_ID, _VERSION))
 
 
 class PipeDispatcher:
-    """Implements the SDK's `Dispatcher`. `on_end` is called once either pipe has closed."""
+    """The SDK's `Dispatcher` for stdio. It calls `on_end` when either pipe has closed."""
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class PipeDispatcher:
         self._stdin, self._stdout, self._on_end = stdin, stdout, on_end
         self._ids = itertools.count(1)
         self._waiting: dict[int | str, tuple[Task, float]] = {}
-        self._alarm = trio.CancelScope()
+        self._timer = trio.CancelScope()
         self._outbox: dict[int | str, bytes] = {}
         self._idle_writer = trio.lowlevel.ParkingLot()
 
@@ -88,8 +90,8 @@ class PipeDispatcher:
         number = number or next(self._ids)
         self._queue(number, {"id": number, "method": method, "params": params})
         self._waiting[number] = trio.lowlevel.current_task(), deadline
-        if deadline < self._alarm.deadline:
-            self._alarm.deadline = deadline
+        if deadline < self._timer.deadline:
+            self._timer.deadline = deadline
 
         def abort(_: object) -> Abort:
             self._abandon(number, cancellable)
@@ -101,7 +103,7 @@ class PipeDispatcher:
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> dict[str, Any]:
-        """The session's own requests, which their callers bound with cancel scopes."""
+        """Send a request of the session itself. The caller limits the wait with a cancel scope."""
         opts = opts or {}
         cancellable, number = opts.get("cancel_on_abandon", True), opts.get("request_id")
         return await self.request(method, params or {}, cancellable=cancellable, number=number)
@@ -123,7 +125,7 @@ class PipeDispatcher:
         framer = Framer()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._write)
-            nursery.start_soon(self._keep_deadlines)
+            nursery.start_soon(self._enforce_deadlines)
             task_status.started()
             async for data in self._stdout:
                 for message in framer.feed(data):
@@ -163,17 +165,17 @@ class PipeDispatcher:
         if self._outbox.pop(number, None) is None and tell_server:
             self._send({"method": "notifications/cancelled", "params": {"requestId": number}})
 
-    async def _keep_deadlines(self) -> None:
+    async def _enforce_deadlines(self) -> None:
         while True:
-            with self._alarm:
+            with self._timer:
                 await trio.sleep_forever()
-            now, self._alarm = trio.current_time(), trio.CancelScope()
+            now, self._timer = trio.current_time(), trio.CancelScope()
             for number, (task, deadline) in list(self._waiting.items()):
                 if deadline <= now:
                     self._abandon(number)
                     trio.lowlevel.reschedule(task, outcome.Error(trio.TooSlowError()))
-                elif deadline < self._alarm.deadline:
-                    self._alarm.deadline = deadline
+                elif deadline < self._timer.deadline:
+                    self._timer.deadline = deadline
 
     def _send(self, message: dict[str, Any]) -> None:
         self._queue(next(self._ids), message)
@@ -208,7 +210,7 @@ def _bad_reply(problem: str) -> outcome.Error:
 
 
 def _context(message: dict[str, Any]) -> Any:
-    """As much of a `DispatchContext` as a client's session reads."""
+    """Return the part of a `DispatchContext` that a client's session reads."""
     return SimpleNamespace(request_id=message.get("id") or 0)
 
 
@@ -218,11 +220,11 @@ class Unreadable:
 
     problem: str
     answers: int | None = None
-    """The request that it was meant to answer, when that can be told from its two ends."""
+    """The id of the request that the line answers, if its start or its end shows that."""
 
 
 class Framer:
-    """Splits a stream into messages, holding little more than `limit` bytes of any line."""
+    """A parser that splits a stream into messages, and buffers about `limit` bytes at most."""
 
     def __init__(self, limit: int = MAX_MESSAGE) -> None:
         self._limit = limit
@@ -230,7 +232,7 @@ class Framer:
         self._overflowed = False
 
     def feed(self, data: bytes | bytearray) -> list[dict[str, Any] | Unreadable]:
-        """What the lines that `data` completes hold. Blank lines hold nothing."""
+        """Return the messages of the lines that `data` completes. Blank lines are skipped."""
         *lines, rest = data.split(b"\n")
         found: list[dict[str, Any] | Unreadable] = []
         for line in lines:
@@ -252,7 +254,7 @@ def _decode(line: bytes | bytearray) -> dict[str, Any] | Unreadable:
     try:
         message = from_json(line)
     except ValueError:
-        # A banner without its newline, a stray byte or half a surrogate pair spoils no message.
+        # Recover a message despite a leading banner, an invalid byte or a lone surrogate.
         try:
             text = line[max(line.find(b"{"), 0) :].decode(errors="replace")
             message = from_json(

@@ -1,9 +1,8 @@
-"""A server's tools: listing them to the end, describing them, and checking arguments.
+"""Reads an MCP server's list of tools, and subscribes to changes of that list.
 
-Hearing that a server's tools have changed.
-
-An old server says so unasked. From revision 2026-07-28 it says so only on a `subscriptions/listen`
-request that the client keeps open, and does not repeat what was said while none was.
+A legacy server announces changes without being asked. From revision 2026-07-28, a server announces
+them only on a `subscriptions/listen` request that the client keeps open. It does not repeat the
+changes that happened while no such request was open.
 """
 
 import difflib
@@ -25,14 +24,14 @@ from .routing import ToolList
 from .schema import Schema
 
 MAX_PAGES = 100
-_SET_ASIDE = "callboard/malformed"
+_MALFORMED_KEY = "callboard/malformed"
 
-FIRST_PAUSE = 1.0
-_LONGEST_PAUSE = 60.0
+FIRST_RETRY_DELAY = 1.0
+_MAX_RETRY_DELAY = 60.0
 
 
 class ToolCatalog:
-    """One listing of a server's tools. Of two tools with one name, the first is kept."""
+    """One listing of a server's tools. If two tools have the same name, the first is kept."""
 
     def __init__(self, spec: ServerSpec, tools: Iterable[Tool], notes: Iterable[str]) -> None:
         self._tools: dict[str, Tool] = {}
@@ -80,7 +79,7 @@ async def read_catalog(session: ClientSession, spec: ServerSpec) -> ToolCatalog:
         if cursor == "" and {tool.name for tool in page.tools} <= {tool.name for tool in tools}:
             break
         tools += page.tools
-        notes += (page.meta or {}).get(_SET_ASIDE, [])
+        notes += (page.meta or {}).get(_MALFORMED_KEY, [])
         if (cursor := page.next_cursor) is None:
             break
         if cursor in followed:
@@ -92,10 +91,13 @@ async def read_catalog(session: ClientSession, spec: ServerSpec) -> ToolCatalog:
     return ToolCatalog(spec, tools, notes)
 
 
-async def set_aside_malformed_tools(
+async def drop_malformed_tools(
     request: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]
 ) -> dict[str, Any]:
-    """Session middleware, without which one malformed tool fails the whole of its page."""
+    """Remove malformed tools from a page, so that one of them does not fail the whole page.
+
+    This is session middleware.
+    """
     page = await send(request)
     if request.method != "tools/list" or not isinstance(page.get("tools"), list):
         return page
@@ -108,7 +110,7 @@ async def set_aside_malformed_tools(
         except ValueError as error:
             name = tool.get("name") if isinstance(tool, dict) else tool
             notes.append(f"has its tool {name!r:.80} left out, as {explain(error)}")
-    return {**page, "tools": kept, "_meta": {_SET_ASIDE: notes}}
+    return {**page, "tools": kept, "_meta": {_MALFORMED_KEY: notes}}
 
 
 def _describe(tool: Tool, spec: ServerSpec) -> ToolSpec:
@@ -127,29 +129,30 @@ def _describe(tool: Tool, spec: ServerSpec) -> ToolSpec:
 
 
 async def subscribe(
-    session: ClientSession, on_change: Callable[[], None], settled: trio.Event
+    session: ClientSession, on_change: Callable[[], None], answered: trio.Event
 ) -> None:
-    """Keep a subscription open for as long as the server will have one.
+    """Keep a subscription to tool changes open for as long as the server accepts one.
 
-    The session hears its notifications as it does an old server's. `on_change` is called whenever
-    one may have been missed, and `settled` is set once the first request has been answered.
+    The session receives the notifications in the same way as those of a legacy server. `on_change`
+    is called whenever one may have been missed. `answered` is set when the first request has been
+    answered.
     """
     found = session.discover_result
     wanted = bool(found and found.capabilities.tools and found.capabilities.tools.list_changed)
-    pause = FIRST_PAUSE
+    delay = FIRST_RETRY_DELAY
     while wanted:
         try:
             async with listen(session, tools_list_changed=True) as subscription:
                 if not subscription.honored.tools_list_changed:
                     break
                 on_change()
-                settled.set()
+                answered.set()
                 async for _ in subscription:
-                    pause = FIRST_PAUSE
+                    delay = FIRST_RETRY_DELAY
         except (SubscriptionLost, ConnectionClosedError, BadResponse):
-            settled.set()
+            answered.set()
         except MCPError:
             break
-        await trio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
-    settled.set()
+        await trio.sleep(delay)
+        delay = min(2 * delay, _MAX_RETRY_DELAY)
+    answered.set()

@@ -1,1 +1,1 @@
-"""Models: how one is named, and a client for each kind."""
+"""Model names, their configuration, and a client for each kind of model."""

@@ -1,7 +1,7 @@
-"""Assembling a stream into one turn, whatever its format. No I/O.
+"""Assembles the events of a stream into one model turn, for any wire format. It does no I/O.
 
-- What the turn is gets decided once, from its content, after the stream has ended.
-- Arguments are never completed or guessed. A call that cannot be read carries a `problem`.
+- The turn is classified once, from its content, after the stream has ended.
+- Arguments are never completed or guessed. A tool call that cannot be parsed has a `problem`.
 """
 
 from abc import ABC, abstractmethod
@@ -17,17 +17,17 @@ from .retry import RequestFailure
 
 
 class TurnAssembly(ABC):
-    """Feed it each event's data with `add`, then take the turn with `finish`."""
+    """A turn that is being streamed. Pass each event's data to `add`, and then call `finish`."""
 
     expected: ClassVar[str]
-    """What an event should be, for the error when it is not."""
+    """A description of a valid event, for error messages."""
 
     def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
         self.progress = 0
-        """Grows whenever the model really produced something."""
+        """A counter that grows whenever the model produces content."""
         self.ended = False
         self.finish_reason = ""
-        """In the words of Chat Completions, where it has them."""
+        """Why the turn ended, in the terms of Chat Completions where it has one."""
         self._on_text = on_text
         self._text: list[str] = []
         self._usage: dict[str, Any] = {}
@@ -37,7 +37,7 @@ class TurnAssembly(ABC):
         return bool(self._text)
 
     def add(self, data: bytes) -> None:
-        """Take one chunk, or a whole unstreamed response. An error raises `RequestFailure`."""
+        """Add one chunk, or a whole unstreamed response. Raise `RequestFailure` for an error."""
         if self.ended or data == b"[DONE]":
             self.ended = True
             return
@@ -53,7 +53,7 @@ class TurnAssembly(ABC):
                 self._on_text(text)
 
     def finish(self, origin: str, ids: CallIds, prices: Profile) -> AssistantMessage:
-        """The turn. Raises `RequestFailure` if what arrived does not amount to one."""
+        """Return the turn, or raise `RequestFailure` if the events do not make a complete one."""
         text, reason = "".join(self._text), self.finish_reason
         if not self.ended and not reason:
             raise RequestFailure("the stream closed before the turn ended", transient=True)
@@ -85,18 +85,18 @@ class TurnAssembly(ABC):
 
     @abstractmethod
     def _add_chunk(self, chunk: dict[str, Any]) -> str:
-        """Take one event, and give the text that it adds to the answer."""
+        """Add one event, and return the text that it adds to the answer."""
 
     @abstractmethod
     def _read_calls(self, ids: CallIds) -> tuple[list[ToolCall], dict[str, Any]]:
-        """The calls, and whatever else the server may insist on seeing again."""
+        """Return the tool calls, and the other fields that the server may require back."""
 
     @abstractmethod
     def _read_usage(self) -> Usage: ...
 
 
 def parse_arguments(arguments: str) -> tuple[dict[str, Any], str]:
-    """The arguments, and what is wrong with them."""
+    """Return the parsed arguments and an error message, which is empty if they are valid."""
     try:
         value = from_json(arguments.strip() or "{}", allow_inf_nan=False)
     except ValueError as error:
@@ -107,6 +107,7 @@ def parse_arguments(arguments: str) -> tuple[dict[str, Any], str]:
 
 
 def read_call(id: str, name: str, written: str, cut_off: bool) -> ToolCall:
+    """Return a tool call from its streamed parts, with a `problem` if it must not run."""
     arguments, problem = parse_arguments(written)
     if cut_off and (problem or not written):
         problem = "The call was cut off by the limit on output tokens."
@@ -117,6 +118,6 @@ def read_call(id: str, name: str, written: str, cut_off: bool) -> ToolCall:
 
 
 def tokens(usage: Any, key: str) -> int | None:
-    """A count that a server reported. Anything but a number is unknown."""
+    """Return a token count that a server reported, or None if it is not a valid number."""
     value: Any = usage.get(key) if isinstance(usage, dict) else None
     return int(value) if type(value) in (int, float) and 0 <= value < 2**63 else None

@@ -1,6 +1,6 @@
-"""A model behind an endpoint: admission, retries and typed answers, whatever the wire format.
+"""The client of a model endpoint: rate limits, retries and typed answers, for any wire format.
 
-This is the only layer that retries, and it never turns to another model.
+This is the only layer that retries, and it never falls back to another model.
 """
 
 import random
@@ -19,39 +19,42 @@ _MAX_REASON = 1000
 
 
 class Client(Protocol):
-    """One provider's wire format."""
+    """A client for one provider's wire format."""
 
     async def attempt(self, request: ModelRequest) -> AssistantMessage:
-        """Ask once. Raises `RequestFailure`, with keys removed, if no turn comes."""
+        """Send one request. Raise `RequestFailure`, with API keys removed, if it gives no turn."""
 
     async def aclose(self) -> None: ...
 
 
 class RemoteModel:
+    """A model that sends its requests through a rate limiter, and retries transient failures."""
+
     def __init__(
         self, name: str, endpoint: Endpoint, client: Client, limiter: RateLimiterClient
     ) -> None:
         self._name, self._endpoint, self._client, self._limiter = name, endpoint, client, limiter
 
     async def complete(self, request: ModelRequest) -> AssistantMessage:
-        """One turn.
+        """Return the model's next turn.
 
-        A server that enforces a schema leaves the model no way to call a tool. So while tools are
-        on offer the schema is only described, and an answer in prose is asked for again without.
+        A server that enforces an output schema does not let the model call tools. So if the request
+        has tools, the schema is only described in the prompt. If the model then answers in prose,
+        the request is repeated without tools.
         """
-        reply = await self._persist(request)
+        reply = await self._request_with_retries(request)
         if request.output is None or not request.tools or reply.calls or _is_json(reply.text):
             return reply
         if request.on_text:
             request.on_text(None)
-        again = await self._persist(replace(request, tools=()))
+        again = await self._request_with_retries(replace(request, tools=()))
         totals = {
             name: getattr(reply, name) + getattr(again, name)
             for name in ("usage", "queued", "seconds")
         }
         return again.model_copy(update=totals)
 
-    async def _persist(self, request: ModelRequest) -> AssistantMessage:
+    async def _request_with_retries(self, request: ModelRequest) -> AssistantMessage:
         began, seconds, retries = trio.current_time(), 0.0, 0
         while True:
             async with self._limiter.permit():
@@ -64,14 +67,14 @@ class RemoteModel:
                 if isinstance(outcome, AssistantMessage):
                     queued = max(0, now - began - seconds)
                     return outcome.model_copy(update={"queued": queued, "seconds": seconds})
-                # Before the permit goes back, or its next holder would run into the same refusal.
+                # Cool down before releasing the permit, or its next holder is throttled too.
                 if outcome.throttled and (outcome.delay or 0) <= MAX_DELAY:
                     await self._limiter.cool_down(backoff(outcome, retries, jitter=0))
-            self._give_up_if_hopeless(outcome, retries)
+            self._raise_unless_retryable(outcome, retries)
             await trio.sleep(backoff(outcome, retries, random.random()))
             retries += 1
 
-    def _give_up_if_hopeless(self, failure: RequestFailure, retries: int) -> None:
+    def _raise_unless_retryable(self, failure: RequestFailure, retries: int) -> None:
         if failure.overflow:
             note = "Give its window as context_tokens in config.toml, or send it less."
         elif failure.status in (401, 403):
@@ -98,7 +101,7 @@ class RemoteModel:
 
 
 def _is_json(text: str) -> bool:
-    """Whether `text` is JSON, perhaps in a Markdown fence."""
+    """Return whether `text` is JSON, optionally inside a Markdown fence."""
     try:
         from_json(text.strip().strip("`").removeprefix("json"))
     except ValueError:

@@ -1,4 +1,4 @@
-"""What `config.toml` says about models: the default one, and the named endpoints."""
+"""The model settings in `config.toml`: the default model and the named endpoints."""
 
 import os
 import re
@@ -15,12 +15,12 @@ from ..config.toml import overlay_named, read_toml
 from ..protocol.chat import ModelError, Usage
 
 PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-"""The endpoints that always exist. NAME_BASE_URL moves one, and NAME_API_KEY holds its key."""
+"""The endpoints that always exist. NAME_BASE_URL overrides the URL, and NAME_API_KEY is the key."""
 RESERVED = ("local", "script", "replay")
 DEFAULT = "default"
-"""The endpoint that the user's `base_url`, or else BASE_URL, gives."""
+"""The name of the endpoint at the user's `base_url`, or else at BASE_URL."""
 OVERLAID = "project-"
-"""With an overlay's name after it, the endpoint that a project gives."""
+"""The prefix of the name of a project's endpoint. The name of its overlay follows."""
 
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -28,11 +28,11 @@ Price = Annotated[float, Field(ge=0)]
 
 
 class ModelConfigError(ModelError):
-    """A model's name, script or endpoint is wrong, and trying again will not help."""
+    """A model's name, script or endpoint is invalid, so a retry cannot help."""
 
     @classmethod
     def invalid(cls, source: Path | str, error: ValidationError) -> "ModelConfigError":
-        """Name each wrong field. Its value is left out, since it may be a key."""
+        """Return an error that names each invalid field, but no value, since it may be a key."""
         faults = (
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()[:5]
@@ -42,7 +42,7 @@ class ModelConfigError(ModelError):
 
 
 class Capabilities(Data, extra="forbid"):
-    """What a model can do. None means that nobody has said."""
+    """What a model can do. None means unknown."""
 
     tool_calling: bool | None = None
     vision: bool | None = None
@@ -51,7 +51,7 @@ class Capabilities(Data, extra="forbid"):
 
 
 class Profile(Capabilities):
-    """What may differ between the models of one endpoint. Prices are for a million tokens."""
+    """The settings that can differ between an endpoint's models. Prices are per million tokens."""
 
     input_price: Price | None = None
     output_price: Price | None = None
@@ -63,7 +63,7 @@ class Profile(Capabilities):
     """Whether a Messages endpoint is asked to cache the conversation."""
 
     def cost(self, usage: Usage) -> float | None:
-        """Cached tokens with no price of their own cost what other input does."""
+        """Return the cost, or None if it is unknown. Cache prices default to the input price."""
         if self.input_price is None or self.output_price is None:
             return None
         if usage.input_tokens is None or usage.output_tokens is None:
@@ -79,20 +79,20 @@ class Profile(Capabilities):
 
 
 class RateLimits(Data, extra="forbid"):
-    """What every node together may ask of one endpoint."""
+    """The limits on the requests that all nodes together send to one endpoint."""
 
     max_concurrency: Count | None = None
     requests_per_minute: Positive | None = None
 
 
 class Endpoint(Profile, RateLimits):
-    """A server of models. It names the variable that holds its key, never the key."""
+    """A model server. It holds the name of the variable with its key, and never the key."""
 
     api: Literal["openai", "anthropic"] = "openai"
     base_url: str = ""
     api_key_env: str = ""
     proxy: bool | None = None
-    """Whether to obey the proxy variables. None obeys them except for loopback."""
+    """Whether to use the proxy variables. None uses them for every host except loopback."""
     retries: Annotated[int, Field(ge=0)] = 5
     first_token_timeout: Positive = 600
     stall_timeout: Positive = 120
@@ -116,48 +116,50 @@ class Endpoint(Profile, RateLimits):
         return name
 
     def profile(self, model: str) -> Profile:
-        """The endpoint's prices and capabilities, under those given for `model`."""
+        """Return the endpoint's prices and capabilities, overridden by those of `model`."""
         own = self.models.get(model)
         return self.model_copy(update=own.model_dump(exclude_unset=True)) if own else self
 
     def api_key(self) -> str:
-        """The key, read from this process's environment; empty if there is none."""
-        return _usable(os.environ.get(self.api_key_env, ""), self.api_key_env)
+        """Return the key from this process's environment, or "" if there is none."""
+        return _valid_key(os.environ.get(self.api_key_env, ""), self.api_key_env)
 
 
 class PlainEndpoint(Endpoint):
-    """What `base_url` and `api_key` at the top of a `config.toml` give. It may need no key."""
+    """The endpoint of the top-level `base_url` and `api_key` settings. The key is optional."""
 
     api_key_env: str = "API_KEY"
     key_file: str = ""
     key_url: str = ""
-    """The `base_url` beside the key. A key that was since put there for another is not sent."""
+    """The `base_url` in `key_file` when the task began. If that changes, the key is not sent."""
 
     def api_key(self) -> str:
         fields = read_toml(Path(self.key_file), ModelConfigError) if self.key_file else {}
         if not fields.get("api_key"):
             return super().api_key()
         if str(fields.get("base_url", "")).strip() != self.key_url:
-            message = f"{self.key_file} has had its base_url changed since this task began."
-            raise ModelConfigError(f"{message} Put it back, or start a new task.")
-        return _usable(str(fields["api_key"]), f"api_key in {self.key_file}")
+            message = f"The base_url changed in {self.key_file} after this task began."
+            raise ModelConfigError(f"{message} Restore it, or start a new task.")
+        return _valid_key(str(fields["api_key"]), f"api_key in {self.key_file}")
 
 
-def _usable(key: str, source: str) -> str:
+def _valid_key(key: str, source: str) -> str:
     if not ((key := key.strip()).isascii() and key.isprintable()):
-        raise ModelConfigError(f"{source} holds characters that no API key has.")
+        raise ModelConfigError(f"{source} has characters that are not valid in an API key.")
     return key
 
 
-class _Default(Data):
+class _DefaultModel(Data):
+    """The `[model]` table of `config.toml`."""
+
     name: str = ""
     context_window: Count | None = None
 
 
 class ModelConfig(Data):
-    """The part of `config.toml` that is about models. Other keys are other modules' business."""
+    """The keys of `config.toml` that configure models. Other keys are ignored."""
 
-    model: _Default = _Default()
+    model: _DefaultModel = _DefaultModel()
     base_url: str = ""
     endpoints: dict[str, Endpoint] = {}
     roles: dict[str, str] = {}
@@ -174,7 +176,7 @@ class ModelConfig(Data):
         return endpoints
 
     def endpoint(self, name: str) -> Endpoint | None:
-        """The endpoint called `name`, if there is one."""
+        """Return the endpoint called `name`, or None if there is none."""
         if name not in PROVIDERS:
             return self.endpoints.get(name) or self._plain_endpoint(name)
         given = (
@@ -205,7 +207,7 @@ class ModelConfig(Data):
 
 
 def read_config() -> ModelConfig:
-    """Read the user's `config.toml`. A missing file is empty; a wrong one raises."""
+    """Return the user's model settings, or raise `ModelConfigError` if they are invalid."""
     path = config_file()
     try:
         return ModelConfig.model_validate(read_toml(path, ModelConfigError))

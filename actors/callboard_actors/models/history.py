@@ -1,4 +1,4 @@
-"""Keeping a conversation in the shape that every provider insists on."""
+"""Puts a conversation into the form that every provider requires."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -12,10 +12,11 @@ _HIDDEN_AT_ONCE = 5
 
 
 def repair(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """The conversation with each call answered exactly once, directly after its turn.
+    """Return the conversation with exactly one result for each call, directly after its turn.
 
-    A late result is moved up, a missing one is made an error, and one with no call is dropped.
-    An id may come again once its first use has been summarised: a result is for its latest call.
+    A late result is moved up, a missing one becomes an error, and one without a call is dropped. An
+    id can appear again after its first use was summarised, so a result belongs to the latest call
+    with its id.
     """
     repaired: list[ChatMessage | str] = []  # A call's id holds the place of its result.
     unanswered: dict[str, int] = {}
@@ -35,9 +36,10 @@ def repair(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 
 def limit_images(messages: Sequence[ChatMessage], most: int = MAX_IMAGES) -> Sequence[ChatMessage]:
-    """The conversation with only as many of its newest images as one request may carry.
+    """Return the conversation with only as many of its newest images as one request may carry.
 
-    They go several at a time, so that what a server has cached of the conversation seldom changes.
+    Images are removed several at a time, so that the prefix that a server has cached seldom
+    changes.
     """
     sizes = [len(i.data) for m in messages if type(m) is ToolMessage for i in m.images]
     hidden = 0
@@ -58,7 +60,7 @@ def limit_images(messages: Sequence[ChatMessage], most: int = MAX_IMAGES) -> Seq
 
 
 class CallIds:
-    """Gives the calls of a new turn ids that their conversation has not used."""
+    """A source of tool call ids that the conversation has not used yet."""
 
     def __init__(self, messages: Sequence[ChatMessage]) -> None:
         self._taken = {
@@ -66,7 +68,7 @@ class CallIds:
         }
 
     def claim(self, wanted: str = "") -> str:
-        """`wanted`, unless it is blank or taken."""
+        """Reserve and return `wanted`, or a new id if `wanted` is blank or already used."""
         if not wanted.strip() or wanted in self._taken:
             # Nine letters and digits: the only form that Mistral's models accept.
             fresh = (f"call{number:05}" for number in count(len(self._taken)))

@@ -1,4 +1,4 @@
-"""Model names: checking one before a run starts. Nothing heavy is imported here."""
+"""Resolves and checks model names before a task starts, without importing any model client."""
 
 import os
 import re
@@ -25,7 +25,7 @@ REPLAY = "replay"
 DEFAULT_WINDOW = 128_000
 _WINDOWS = {"anthropic": 200_000, "script": sys.maxsize, REPLAY: sys.maxsize}
 
-_WAYS = """\
+_NAMING_HELP = """\
 Name one with --model (model= in Python), CALLBOARD_MODEL, or `name` under [model] in {file}:
   openai:NAME     a Chat Completions endpoint, at OPENAI_BASE_URL with OPENAI_API_KEY
   anthropic:NAME  the Messages API, at ANTHROPIC_BASE_URL with ANTHROPIC_API_KEY
@@ -38,11 +38,16 @@ Name one with --model (model= in Python), CALLBOARD_MODEL, or `name` under [mode
 
 
 def choose_model(name: str = "", *, default: str = "", at: str = "", keyed: bool = True) -> str:
-    """The name, or else the default one, checked and in a form that means the same on any node.
+    """Check a model's name, and return it in a form that means the same on every node.
 
-    A project gives `default`, and the endpoint `at` for a name that has none. Unless `keyed`,
-    the model is only to be looked at, and needs no key.
-    Raises `ModelConfigError` if there is none, or it could not possibly work.
+    Args:
+        name: The model's name. If it is empty, the default model is used.
+        default: The project's default model.
+        at: The project's endpoint, for a name that has none.
+        keyed: Whether to require an API key. A model that is only inspected needs none.
+
+    Raises:
+        ModelConfigError: No model is named, or the model cannot work.
     """
     config = read_config()
     name = (name or os.environ.get("CALLBOARD_MODEL") or default or config.model.name).strip()
@@ -64,29 +69,31 @@ def choose_model(name: str = "", *, default: str = "", at: str = "", keyed: bool
             )
         return f"local:{source}" if source else "local"
     endpoint = endpoint_of(name, config)
-    # A server of one's own, in a provider's place, often needs no key.
+    # A self-hosted server that replaces a provider often needs no key.
     optional = kind in PROVIDERS and endpoint.base_url != PROVIDERS[kind]
     optional = optional or isinstance(endpoint, PlainEndpoint)
     if keyed and not endpoint.api_key() and endpoint.api_key_env and not optional:
-        cure = f", or {kind.upper()}_BASE_URL to a server of your own" if kind in PROVIDERS else ""
-        raise ModelConfigError(f"{name} needs a key. Set {endpoint.api_key_env}{cure}.")
+        alternative = (
+            f", or {kind.upper()}_BASE_URL to a server of your own" if kind in PROVIDERS else ""
+        )
+        raise ModelConfigError(f"{name} needs a key. Set {endpoint.api_key_env}{alternative}.")
     return name
 
 
 def replayed_task(name: str) -> str:
-    """The TASK of `replay:TASK`, and nothing for any other model."""
+    """Return the TASK of `replay:TASK`, or "" for any other model."""
     kind, _, task = name.partition(":")
     return task if kind == REPLAY else ""
 
 
 def lacks_endpoint(name: str) -> bool:
-    """Whether it is a model's own name. Such a name may hold a colon, as `qwen3:8b` does."""
+    """Return whether `name` has no endpoint prefix. It may still have a colon, like `qwen3:8b`."""
     kind = name.strip().partition(":")[0]
     return kind not in (*RESERVED, *PROVIDERS) and read_config().endpoint(kind) is None
 
 
 def capabilities(name: str) -> Capabilities:
-    """What the model is known to do, from `config.toml`. Each unknown field is None."""
+    """Return what `config.toml` says that the model can do. Each unknown field is None."""
     kind, _, model = name.partition(":")
     if kind == "local":
         calls = True if model in ("", DEFAULT_LOCAL) else None
@@ -98,7 +105,7 @@ def capabilities(name: str) -> Capabilities:
 
 
 def context_window(name: str, configured: int | None = None) -> int:
-    """How many tokens a conversation with the model may have. A script has no limit of its own."""
+    """Return the most tokens that a conversation may have. A script has no limit of its own."""
     return (
         capabilities(name).context_tokens
         or configured
@@ -108,12 +115,12 @@ def context_window(name: str, configured: int | None = None) -> int:
 
 
 def endpoint_of(name: str, config: ModelConfig) -> Endpoint:
-    """The endpoint that `ENDPOINT:MODEL` names, or an error that lists the ways to name one."""
+    """Return the endpoint of `ENDPOINT:MODEL`, or raise an error that lists the valid forms."""
     kind, _, model = name.partition(":")
     if model and (endpoint := config.endpoint(kind)):
         return endpoint
     problem = f"{name!r} does not name a model." if name else "No model was given."
-    ways = _WAYS.format(file=config_file(), endpoints=", ".join(config.endpoints) or "none")
+    ways = _NAMING_HELP.format(file=config_file(), endpoints=", ".join(config.endpoints) or "none")
     raise ModelConfigError(f"{problem} {ways}")
 
 

@@ -1,10 +1,11 @@
-"""One limit and one cool-down for each endpoint, across every node.
+"""Applies one rate limit and one cool-down to each endpoint, across all nodes.
 
-- A cool-down is published, and each node keeps its own copy. So while an endpoint has no limits, a
-  request costs no message at all.
-- A permit is an ask that the gate never answers. However the asker ends, by finishing, by being
-  cancelled or by losing its node, the bus cancels the handler, and that frees the permit.
-- A gate that restarts forgets its permits. Requests in flight go on; those waiting ask again.
+- A cool-down is published, and each node keeps its own copy. A request to an endpoint without
+  limits therefore costs no message.
+- A permit is an ask that the limiter never answers. When the asker finishes, is cancelled or loses
+  its node, the bus cancels the handler, which releases the permit.
+- A limiter that restarts loses its permits. Requests in flight continue, and waiting requests ask
+  again.
 """
 
 import math
@@ -23,29 +24,31 @@ from ..protocol.chat import ModelError
 from .config import RateLimits
 
 MAX_IN_FLIGHT = 1000
-"""The requests, each with a connection, that one node has open to one endpoint."""
+"""The most requests that one node has open to one endpoint. Each uses its own connection."""
 
 _NODE = Node(name="limits")
 
 
 class CoolDown(Message[None]):
+    """Tells every node to send no new request to the endpoint for `seconds`."""
+
     seconds: float
 
 
 class Hold(Message[None]):
-    """Queue for a permit, and keep it until this ask is cancelled."""
+    """Queues for a permit, and holds it until this ask is cancelled."""
 
     token: str
 
 
 class AwaitPermit(Message[None]):
-    """Replies once the `Hold` with this ticket has its permit."""
+    """Waits until the `Hold` with the same token has its permit."""
 
     token: str
 
 
 class RateLimiter(SystemActor):
-    """Admits requests in order, spaced evenly, and no more at once than the limit."""
+    """The actor that admits an endpoint's requests in order, evenly spaced and within its limit."""
 
     kind = "limiter"
     concurrency = math.inf
@@ -53,7 +56,7 @@ class RateLimiter(SystemActor):
     def __init__(self, limits: RateLimits) -> None:
         self._permits = trio.CapacityLimiter(limits.max_concurrency or math.inf)
         self._spacing = 60 / (limits.requests_per_minute or math.inf)
-        self._turnstile = trio.StrictFIFOLock()
+        self._spacing_lock = trio.StrictFIFOLock()
         self._next = -math.inf
         self._granted: defaultdict[str, trio.Event] = defaultdict(trio.Event)
 
@@ -61,7 +64,7 @@ class RateLimiter(SystemActor):
     async def hold(self, message: Hold) -> None:
         try:
             async with self._permits:
-                async with self._turnstile:
+                async with self._spacing_lock:
                     await trio.sleep_until(self._next)
                     self._next = trio.current_time() + self._spacing
                 self._granted[message.token].set()
@@ -78,7 +81,7 @@ class RateLimiter(SystemActor):
 
 
 class RateLimiterClient:
-    """One node's side of an endpoint's limits."""
+    """One node's client of an endpoint's rate limiter."""
 
     def __init__(self, system: System, endpoint: str, limits: RateLimits) -> None:
         self._system = system
@@ -90,20 +93,20 @@ class RateLimiterClient:
         self._listening = trio.CancelScope()
 
     async def start(self) -> None:
-        """Hear of other nodes' cool-downs, from now until `close`."""
+        """Subscribe to the cool-downs of other nodes, until `close` is called."""
         await self._system.local_node.nursery.start(self._listen)
 
     def close(self) -> None:
         self._listening.cancel()
 
     async def cool_down(self, seconds: float) -> None:
-        """Have every node send nothing new for `seconds`."""
-        self._cool(seconds)
+        """Stop every node from sending new requests for `seconds`."""
+        self._extend_cool_down(seconds)
         await self._system.publish(self._name, CoolDown(seconds=seconds))
 
     @asynccontextmanager
     async def permit(self) -> AsyncIterator[None]:
-        """Wait until one request may be sent. Raises `ModelError` if the gate is gone for good."""
+        """Hold a permit for one request. Raise `ModelError` if the limiter cannot be started."""
         try:
             self._in_flight.acquire_nowait()
         except trio.WouldBlock:
@@ -112,7 +115,11 @@ class RateLimiterClient:
             while True:
                 while (left := self._cool_until - trio.current_time()) > 0:
                     await trio.sleep(left * random.uniform(1, 1.25))
-                async with self._from_gate() if self._is_limited else nullcontext(True) as granted:
+                async with (
+                    self._permit_from_limiter()
+                    if self._is_limited
+                    else nullcontext(True) as granted
+                ):
                     if granted and trio.current_time() >= self._cool_until:
                         yield
                         return
@@ -120,23 +127,23 @@ class RateLimiterClient:
             self._in_flight.release()
 
     @asynccontextmanager
-    async def _from_gate(self) -> AsyncIterator[bool]:
-        """Gives False if the gate was lost first."""
+    async def _permit_from_limiter(self) -> AsyncIterator[bool]:
+        """Hold a permit and yield True, or yield False if the limiter was lost first."""
         try:
-            gate = await self._system.service(self._name, RateLimiter, self._limits, node=_NODE)
+            limiter = await self._system.service(self._name, RateLimiter, self._limits, node=_NODE)
         except ActorLost as error:
-            raise ModelError(f"The endpoint's limits cannot be kept: {error}") from None
+            raise ModelError(f"The endpoint's rate limiter is not running: {error}") from None
         token, granted, waiting = secrets.token_hex(8), False, trio.CancelScope()
 
         async def hold() -> None:
             with suppress(ActorLost):
-                await gate.ask(Hold(token=token))
+                await limiter.ask(Hold(token=token))
             waiting.cancel()
 
         async with background() as nursery:
             nursery.start_soon(hold)
             with waiting, suppress(ActorLost):
-                await gate.ask(AwaitPermit(token=token))
+                await limiter.ask(AwaitPermit(token=token))
                 granted = True
             yield granted
 
@@ -146,7 +153,7 @@ class RateLimiterClient:
                 task_status.started()
                 async for message in messages:
                     if isinstance(message, CoolDown):
-                        self._cool(message.seconds)
+                        self._extend_cool_down(message.seconds)
 
-    def _cool(self, seconds: float) -> None:
+    def _extend_cool_down(self, seconds: float) -> None:
         self._cool_until = max(self._cool_until, trio.current_time() + seconds)

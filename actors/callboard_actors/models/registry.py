@@ -1,4 +1,4 @@
-"""The model clients of one node. Each kind's libraries are imported when it is first named."""
+"""The model clients of one node. The libraries for each kind are imported on first use."""
 
 from __future__ import annotations
 
@@ -20,28 +20,28 @@ if TYPE_CHECKING:
 
 
 class Models:
-    """Make one for each node. Endpoints and keys are the node's own, read at first use."""
+    """One node's cache of models. It reads that node's endpoints and keys on first use."""
 
     def __init__(self, system: System) -> None:
         self._system = system
         self._models: dict[str, Model] = {}
         self._limiters: dict[str, RateLimiterClient] = {}
         self._clients: list[Client] = []
-        self._making = trio.Lock()
+        self._creation_lock = trio.Lock()
         self.context_window = cache(
             remote.remote.context_window if remote.remote else context_window
         )
 
     async def get(self, name: str) -> Model:
-        """The model for a name from `choose_model`. Raises `ModelConfigError` if there is none."""
+        """Return the model for a name from `choose_model`, or raise `ModelConfigError`."""
         if name not in self._models:
-            async with self._making:
+            async with self._creation_lock:
                 if name not in self._models:
                     self._models[name] = await self._make(name)
         return self._models[name]
 
     async def aclose(self) -> None:
-        """Close idle connections. Shared servers live on until the runtime closes."""
+        """Close idle connections. Shared servers keep running until the runtime closes."""
         self._models.clear()
         while self._limiters:
             self._limiters.popitem()[1].close()
@@ -49,8 +49,8 @@ class Models:
             await self._clients.pop().aclose()
 
     async def _make(self, name: str) -> Model:
-        if remote.remote and (relayed := remote.remote.model(name)):
-            return relayed
+        if remote.remote and (proxy := remote.remote.model(name)):
+            return proxy
         kind, _, rest = name.partition(":")
         if kind == "script" and rest:
             from .scripted import ScriptedModel
@@ -65,12 +65,12 @@ class Models:
         from .anthropic.request import Messages
         from .openai.request import ChatCompletions
 
-        speak = Messages if endpoint.api == "anthropic" else ChatCompletions
-        client = speak(name, rest, endpoint, endpoint.api_key())
+        client_class = Messages if endpoint.api == "anthropic" else ChatCompletions
+        client = client_class(name, rest, endpoint, endpoint.api_key())
         return await self._remote(name, kind, endpoint, client)
 
     async def _remote(self, name: str, quota: str, endpoint: Endpoint, client: Client) -> Model:
-        """Models with the same `quota` share one limiter."""
+        """Add retries and rate limits to `client`. Models with one `quota` share a limiter."""
         from .client import RemoteModel
         from .rate_limit import RateLimiterClient
 

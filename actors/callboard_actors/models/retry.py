@@ -1,4 +1,4 @@
-"""Why one request failed, and whether and when to make another."""
+"""Classifies a failed model request, and decides whether and when to retry it."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 MAX_DELAY = 300.0
-"""A server that asks for a longer wait than this is not waited for."""
+"""The longest wait in seconds. If a server asks for more, the request fails instead."""
 
 _TRANSIENT_STATUSES = {408, 409, 425, 429}
 _PERMANENT_STATUSES = {501, 505}
@@ -30,7 +30,11 @@ _DELAY = re.compile(r"""(?:retryDelay\W+|(?:try again|retry) in )(\d+(?:\.\d+)?)
 
 
 class RequestFailure(Exception):
-    """One request gave no turn. `throttled` asks everyone, not only this caller, to wait."""
+    """One request gave no turn.
+
+    `transient` means that a retry may succeed. `throttled` means that all callers must wait, and
+    `delay` is the wait in seconds that the server asked for.
+    """
 
     def __init__(
         self,
@@ -49,9 +53,9 @@ class RequestFailure(Exception):
             status,
         )
         self.overflow = False
-        """The conversation is too long for the model."""
+        """Whether the conversation is too long for the model."""
         self.window: int | None = None
-        """How many tokens it would take, if it said."""
+        """The size of the model's context window in tokens, if the server reported it."""
 
 
 def from_response(status: int, headers: Mapping[bytes, bytes], body: bytes) -> RequestFailure:
@@ -64,7 +68,7 @@ def from_response(status: int, headers: Mapping[bytes, bytes], body: bytes) -> R
 
 
 def from_error(error: Any, status: int | None = None, delay: float | None = None) -> RequestFailure:
-    """Classify an error object. In mid-stream there is no status, so its own code decides."""
+    """Classify an error object. An error inside a stream has no status, so its code is used."""
     if isinstance(error, list) and error:
         error = error[0]
     if isinstance(error, dict):
@@ -99,7 +103,7 @@ def from_error(error: Any, status: int | None = None, delay: float | None = None
 
 
 def backoff(failure: RequestFailure, retry: int, jitter: float) -> float:
-    """Seconds before retry number `retry` (from 0), given a `jitter` between 0 and 1."""
+    """Return the seconds to wait before retry number `retry` (from 0). `jitter` is in [0, 1]."""
     if failure.delay is not None:
         return failure.delay * (1 + jitter / 4)
     return min(30.0, 0.5 * 2.0 ** min(retry, 8)) * (1 + jitter) / 2

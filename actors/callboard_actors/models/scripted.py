@@ -1,7 +1,7 @@
-"""A model whose replies the user wrote.
+"""A model that replies from a script that the user wrote.
 
-It keeps no state: the reply depends on the request alone. So one script serves any number of
-conversations at once, on any node, and goes on from the right place after a resume.
+The model has no state: a reply depends only on the request. One script can therefore serve any
+number of conversations at once, on any node, and continues from the right place after a resume.
 """
 
 import re
@@ -36,17 +36,23 @@ Seconds = Annotated[float, Field(ge=0)]
 
 
 class ScriptedCall(Data, extra="forbid"):
+    """A tool call in a scripted reply."""
+
     tool: str
     arguments: dict[str, JsonValue] = {}
 
 
 class Tokens(Data, extra="forbid"):
+    """The usage that a scripted reply reports."""
+
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
 
 
 class Reply(Data, extra="forbid", coerce_numbers_to_str=True):
+    """One scripted turn: text, tool calls or an error."""
+
     text: str = ""
     calls: list[ScriptedCall] = []
     error: str = ""
@@ -56,7 +62,7 @@ class Reply(Data, extra="forbid", coerce_numbers_to_str=True):
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, reply: Any) -> Any:
-        """Bare text, and one call written in place, are short forms."""
+        """Expand the short forms: bare text, and a single call that is written inline."""
         if not isinstance(reply, dict):
             return {"text": reply}
         if "tool" not in reply:
@@ -69,12 +75,16 @@ class Reply(Data, extra="forbid", coerce_numbers_to_str=True):
 
 
 class Rule(Data, extra="forbid", coerce_numbers_to_str=True):
+    """The replies for requests whose system prompt and last user message contain given text."""
+
     system: str = ""
     user: str = ""
     replies: Annotated[list[Reply], Field(min_length=1)]
 
 
 class Script(Data, extra="forbid"):
+    """The contents of a script file."""
+
     replies: list[Reply] = []
     rules: list[Rule] = []
     latency: Seconds = 0
@@ -88,13 +98,13 @@ class Script(Data, extra="forbid"):
         return {"replies": script} if isinstance(script, list) else script
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _has_replies(self) -> Self:
         if not self.replies and not self.rules:
             raise ValueError("write at least one reply")
         return self
 
     def reply_to(self, request: ModelRequest) -> Reply | None:
-        """The next reply of the first rule that matches, or else of `replies`."""
+        """Return the next reply of the first rule that matches, or else of `replies`."""
         replies, messages = self.replies, request.messages
         for rule in self.rules:
             if rule.system in request.system and rule.user in _user_text(messages):
@@ -107,7 +117,7 @@ class Script(Data, extra="forbid"):
 
 
 class ScriptedModel:
-    """Answers from a script, or from a file that is read again whenever it changes."""
+    """A model that answers from a script, or from a file that it reads again after each change."""
 
     def __init__(self, script: Script | Path) -> None:
         self._script = script
@@ -137,7 +147,7 @@ class ScriptedModel:
 
 
 def read_script(path: Path) -> Script:
-    """The script in a JSON or YAML file, or a `ModelConfigError` that says what is wrong."""
+    """Return the script in a JSON or YAML file, or raise `ModelConfigError` with the reason."""
     try:
         status = path.stat()
         return _parse(path, status.st_mtime_ns, status.st_size)
@@ -165,10 +175,10 @@ def _user_text(messages: Sequence[ChatMessage]) -> str:
 
 
 def _fill(value: Any, request: ModelRequest) -> Any:
-    """Replace the placeholders in every string of `value`. What they bring in stays text."""
+    """Replace the placeholders in every string of `value`. Inserted text is not expanded again."""
     match value:
         case str():
-            return _PLACEHOLDER.sub(lambda found: _quote(found[1], request), value)
+            return _PLACEHOLDER.sub(lambda found: _placeholder_value(found[1], request), value)
         case dict():
             return {key: _fill(item, request) for key, item in value.items()}
         case list():
@@ -176,7 +186,7 @@ def _fill(value: Any, request: ModelRequest) -> Any:
     return value
 
 
-def _quote(name: str, request: ModelRequest) -> str:
+def _placeholder_value(name: str, request: ModelRequest) -> str:
     match name:
         case "user":
             return _user_text(request.messages)

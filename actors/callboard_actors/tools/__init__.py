@@ -1,1 +1,1 @@
-"""Tools: how one is declared, whether a call needs approval, and the actors that run them."""
+"""Tools: their declaration, the approval of calls, and the actors that run them."""

@@ -1,4 +1,4 @@
-"""Names for tools that every model endpoint accepts."""
+"""Maps tool names to names that every model endpoint accepts."""
 
 import hashlib
 import itertools
@@ -7,22 +7,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 MAX_LENGTH = 64
-_UNFIT = re.compile(r"[^A-Za-z0-9_-]")
+_INVALID_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def aliases(names: Sequence[str]) -> dict[str, str]:
-    """Map each name to a distinct one of 1 to 64 letters, digits, `_` and `-`.
+    """Map each name to a distinct alias of 1 to 64 letters, digits, `_` and `-`.
 
-    A name that is already fit keeps itself. In any other, each unfit character becomes `_`; if
-    the result is too long, or is also another name's, it ends in a digest of the real name.
-    The order of `names` makes no difference.
+    A valid name is its own alias. In any other name, each invalid character becomes `_`. If the
+    result is too long or collides with another, it ends in a hash of the real name. The aliases do
+    not depend on the order of `names`.
     """
-    plain = {name: _UNFIT.sub("_", name) for name in sorted(names)}
-    claims = Counter(plain.values())
+    plain = {name: _INVALID_CHARACTER.sub("_", name) for name in sorted(names)}
+    counts = Counter(plain.values())
     chosen = {
         name: alias
         for name, alias in plain.items()
-        if 0 < len(alias) <= MAX_LENGTH and (alias == name or claims[alias] == 1)
+        if 0 < len(alias) <= MAX_LENGTH and (alias == name or counts[alias] == 1)
     }
     taken = set(chosen.values())
     for name, stem in plain.items():

@@ -1,6 +1,6 @@
-"""Whether a call that a model chose may run, must be asked about, or is refused.
+"""Decides whether a model's tool call runs, needs approval or is refused, and writes the question.
 
-The workspace is read only to resolve symbolic links, and is never changed.
+This module reads the workspace only to resolve symbolic links, and never changes it.
 """
 
 import json
@@ -18,33 +18,37 @@ from ..execution.call_context import output_folder
 from ..protocol.specs import ToolKind, ToolSpec
 from ..protocol.tools import Policy, ToolResult
 
-Ruling = Literal["allow", "ask", "refuse"]
+ApprovalDecision = Literal["allow", "ask", "refuse"]
 
 MAX_SHOWN = 4000
-"""How many characters of one argument a question shows. Commands and paths are never cut."""
+"""The most characters of one argument that a question shows. Commands and paths are never cut."""
 MAX_PREVIEW = 100_000
 
 ALWAYS = "always"
 """The answer that allows a call, and exempts its tool for the rest of the conversation."""
 
 
-_AT_STAKE = re.compile(r"^(?:  outside the workspace:|    \| [-+](?!-- |\+\+ )).*", re.MULTILINE)
+_APPROVED_LINE = re.compile(
+    r"^(?:  outside the workspace:|    \| [-+](?!-- |\+\+ )).*", re.MULTILINE
+)
 
 
-class _Row(NamedTuple):
-    read: Ruling
-    write: Ruling
-    other: Ruling
-    outside: Ruling
+class _PolicyRules(NamedTuple):
+    """A policy's decisions for reads, writes, other calls, and paths outside the workspace."""
+
+    read: ApprovalDecision
+    write: ApprovalDecision
+    other: ApprovalDecision
+    outside: ApprovalDecision
 
 
-_TABLE: dict[Policy, _Row] = {
-    "on-request": _Row("allow", "ask", "ask", "ask"),
-    "auto-edit": _Row("allow", "allow", "ask", "ask"),
-    "auto": _Row("allow", "allow", "allow", "ask"),
-    "on-failure": _Row("allow", "allow", "allow", "ask"),
-    "never": _Row("allow", "refuse", "refuse", "refuse"),
-    "yolo": _Row("allow", "allow", "allow", "allow"),
+_POLICIES: dict[Policy, _PolicyRules] = {
+    "on-request": _PolicyRules("allow", "ask", "ask", "ask"),
+    "auto-edit": _PolicyRules("allow", "allow", "ask", "ask"),
+    "auto": _PolicyRules("allow", "allow", "allow", "ask"),
+    "on-failure": _PolicyRules("allow", "allow", "allow", "ask"),
+    "never": _PolicyRules("allow", "refuse", "refuse", "refuse"),
+    "yolo": _PolicyRules("allow", "allow", "allow", "allow"),
 }
 
 
@@ -54,41 +58,45 @@ def judge(
     arguments: Mapping[str, Any],
     workspace: str | Path,
     allowed: Sequence[str] = (),
-) -> Ruling:
-    """Rule on one call. `arguments` are those that `Check` gave; `allowed` are glob patterns."""
-    if ruling := _whatever_the_arguments(policy, tool, allowed):
-        return ruling
-    row = _TABLE[policy]
+) -> ApprovalDecision:
+    """Decide on one call.
+
+    `arguments` are the reply to `Check`. `allowed` holds glob patterns for the tools that need no
+    approval.
+    """
+    if decision := _decide_without_arguments(policy, tool, allowed):
+        return decision
+    rules = _POLICIES[policy]
     paths = list(_paths(tool, arguments))
     for path in paths:
         if not (_is_inside(path, workspace) or _reads_kept_output(tool, path, workspace)):
-            return row.outside
+            return rules.outside
     if tool.kind == "write":
         # A write that names no file may be anywhere.
-        return row.write if paths else row.other
+        return rules.write if paths else rules.other
     # Reading the network or running a command is more than reading the workspace.
     reads = tool.kind in ("read", "memory") or (tool.read_only and tool.kind in ("mcp", "other"))
-    return row.read if reads else row.other
+    return rules.read if reads else rules.other
 
 
 class Assessment(Data):
-    """What an `assessed` tool says of one call, as the value of its preview."""
+    """What an `assessed` tool reports about one call, as the value of its preview."""
 
     kind: ToolKind
     paths: tuple[str, ...] = ()
     dangerous: bool = False
-    """It is asked about under every policy but `yolo`."""
+    """Whether the call needs approval under every policy except `yolo`."""
 
 
 def as_assessed(
     tool: ToolSpec, arguments: Mapping[str, Any], preview: ToolResult
 ) -> tuple[ToolSpec, dict[str, Any]]:
-    """The tool and the arguments to judge a call by. A failed assessment counts as dangerous."""
+    """Return the tool and the arguments to decide on. A failed assessment counts as dangerous."""
     if preview.error:
         found = Assessment(kind="other", dangerous=True)
     else:
         found = Assessment.model_validate(preview.value)
-    judged = {
+    overrides = {
         "kind": found.kind,
         "read_only": False,
         "paths": ("affected paths",),
@@ -96,21 +104,21 @@ def as_assessed(
     }
     paths = {"affected paths": found.paths} if found.paths else {}
     given = {name: value for name, value in arguments.items() if name != "affected paths"}
-    return tool.model_copy(update=judged), given | paths
+    return tool.model_copy(update=overrides), given | paths
 
 
 def needs_arguments(policy: Policy, tool: ToolSpec, allowed: Sequence[str] = ()) -> bool:
-    """False if every call of `tool` is allowed, so that approval needs no `Check`."""
-    if ruling := _whatever_the_arguments(policy, tool, allowed):
-        return ruling != "allow"
-    if (tool.paths or tool.assessed) and _TABLE[policy].outside != "allow":
+    """Return False if every call of `tool` is allowed, so that approval needs no `Check`."""
+    if decision := _decide_without_arguments(policy, tool, allowed):
+        return decision != "allow"
+    if (tool.paths or tool.assessed) and _POLICIES[policy].outside != "allow":
         return True
     return judge(policy, tool, {}, "") != "allow"
 
 
-def _whatever_the_arguments(
+def _decide_without_arguments(
     policy: Policy, tool: ToolSpec, allowed: Sequence[str]
-) -> Ruling | None:
+) -> ApprovalDecision | None:
     if tool.permission == "deny":
         return "refuse"
     if tool.permission == "allow" or any(fnmatchcase(tool.name, glob) for glob in allowed):
@@ -130,13 +138,13 @@ def _paths(tool: ToolSpec, arguments: Mapping[str, Any]) -> Iterator[object]:
 
 
 def _is_inside(path: object, workspace: str | Path) -> bool:
-    """Whether `path` is certainly in the workspace, whether or not the tool expands `~`."""
+    """Return whether `path` is certainly in the workspace, with and without expanding `~`."""
     if not isinstance(path, str | Path):
         return False
     root = os.path.realpath(workspace)
     try:
         places = {os.path.realpath(Path(root, form)) for form in {path, os.path.expanduser(path)}}
-        # `realpath` gives up at a loop of links, and leaves the rest of the path unresolved.
+        # `realpath` stops at a loop of links, and leaves the rest of the path unresolved.
         return all(Path(p).is_relative_to(root) and os.path.realpath(p) == p for p in places)
     except (OSError, ValueError):
         return False
@@ -153,37 +161,38 @@ def describe(
     workspace: str | Path = "",
     preview: ToolResult | None = None,
 ) -> str:
-    """The question to put to a person. Control characters are spelled out, so none can hide.
+    """Return the approval question. Control characters are escaped, so they cannot hide text.
 
-    A preview stands in for all arguments but paths and commands.
+    A preview replaces all arguments except paths and commands.
     """
     lines = [f"Allow {tool.name}?"]
-    said = preview and (preview.text if tool.assessed else preview.value)
-    shown = str(said or "").rstrip("\n")
+    preview_text = preview and (preview.text if tool.assessed else preview.value)
+    shown = str(preview_text or "").rstrip("\n")
     for name, value in arguments.items():
         text = value if isinstance(value, str) else _as_json(value)
         if tool.kind == "shell" or name in tool.paths:
             lines += _field(name, text)
         elif tool.assessed or not shown:
-            lines += _field(name, _cut(text, MAX_SHOWN))
+            lines += _field(name, _truncate(text, MAX_SHOWN))
     for path in _paths(tool, arguments):
         if workspace and isinstance(path, str) and not _is_inside(path, workspace):
             with suppress(OSError, ValueError):
                 place = os.path.realpath(Path(workspace, os.path.expanduser(path)))
                 lines += _field("outside the workspace", place)
     if shown:
-        lines += _field("preview", _cut(shown, MAX_PREVIEW))
+        lines += _field("preview", _truncate(shown, MAX_PREVIEW))
     elif preview and preview.error:
         lines += _field("no preview", preview.error)
-    return "\n".join(map(_visible, lines))
+    return "\n".join(map(_escape_controls, lines))
 
 
 def at_stake(question: str) -> list[str]:
-    """What a `yes` relies on: where paths leave the workspace, and the lines that a diff changes.
+    """Return the lines that an approval covers: paths outside the workspace, and a diff's changes.
 
-    A diff's context is left out, so one approved edit does not void that of another to the file.
+    The context lines of a diff are left out, so that one approved edit does not invalidate the
+    approval of another edit to the same file.
     """
-    return _AT_STAKE.findall(question)
+    return _APPROVED_LINE.findall(question)
 
 
 def _field(name: str, text: str) -> list[str]:
@@ -192,9 +201,9 @@ def _field(name: str, text: str) -> list[str]:
     return [f"  {name}: {text}"]
 
 
-def _cut(text: str, most: int) -> str:
-    rest = len(text) - most
-    return f"{text[:most]}\n[and {rest:,} more characters]" if rest > 0 else text
+def _truncate(text: str, limit: int) -> str:
+    rest = len(text) - limit
+    return f"{text[:limit]}\n[and {rest:,} more characters]" if rest > 0 else text
 
 
 def _as_json(value: object) -> str:
@@ -204,5 +213,5 @@ def _as_json(value: object) -> str:
         return str(value)
 
 
-def _visible(line: str) -> str:
+def _escape_controls(line: str) -> str:
     return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)

@@ -29,23 +29,23 @@ _as_path = lru_cache(maxsize=64)(Path)
 
 
 class ToolHost(SystemActor):
-    """Serves one plugin's tools in one workspace. Each message says where its tool's code is."""
+    """The actor that runs one plugin's tools in one workspace. Each message names the code."""
 
     kind = "tool"
     concurrency = math.inf
-    patience = math.inf
-    """How long a cancelled tool is waited for. See `running.run`."""
+    cancel_timeout = math.inf
+    """The seconds to wait for a cancelled tool to end. See `execution.run`."""
 
     def __init__(self, workspace: str = "") -> None:
         self._workspace = workspace
-        self._shelf = CodeCache(as_tool)
+        self._declarations = CodeCache(as_tool)
 
     async def on_start(self) -> None:
         watch_subprocesses()
 
     async def find(self, code: Code) -> ToolDeclaration:
-        """Raises CodeUnavailable."""
-        return await self._shelf.get(code)
+        """Return the declaration of the tool at `code`, or raise CodeUnavailable."""
+        return await self._declarations.get(code)
 
     @handler
     async def check(self, message: Check) -> dict[str, Any]:
@@ -71,14 +71,14 @@ class ToolHost(SystemActor):
         except Exception as error:
             return _failure(error)
         call = CallContext(_as_path(message.workspace or self._workspace), key, message.overlay)
-        result = await run(work, declaration.loop, call, self.patience)
+        result = await run(work, declaration.loop, call, self.cancel_timeout)
         if isinstance(result, outcome.Error):
             return _failure(result.error, declaration.loop)
         return _success(message.tool, result.unwrap())
 
 
 def as_tool(function: Any) -> ToolDeclaration:
-    """The declaration of `function`, or the one that a bare `@tool` gives. Leaves it unmarked."""
+    """Return the declaration of `function`, or that of a bare `@tool`, without changing it."""
     return declared_tool(function) or ToolDeclaration(function, name_of(function))
 
 

@@ -1,14 +1,14 @@
 """Functions that the caller passes as `tools=`, which run in the caller's own process.
 
-A spec is stored in the journal and may be used by a later process, so it names its function by
-what would be the same there: module, qualified name, a digest of its code and of the constants that
-it captured, and a number that counts the functions which agree in all of these. The address
-`fit#3fa2c1d09b7e#0` is matched by, in this order:
+A tool's spec is stored in the journal, and a later process may use it. The spec therefore
+identifies the function by values that are the same in that process: the module, the qualified name,
+a hash of the code and of its captured constants, and an index among the functions that agree in all
+of these. The address `fit#3fa2c1d09b7e#0` resolves to the first of these that exists:
 
-1. the function that was given it;
-2. the only function passed that differs from it in number alone;
-3. the attribute `fit` of the module, unless the name is in angle brackets, which says that the
-   function was not to be found there in the first place.
+1. The function that was given this address.
+2. The only passed function whose address differs from it in the index alone.
+3. The attribute `fit` of the module. This step is skipped if the name is in angle brackets, which
+   mean that the function was never importable by that name.
 """
 
 import hashlib
@@ -34,14 +34,14 @@ from .tool import ToolDeclaration
 _CONSTANTS = (str, bytes, int, float, PurePath, type(None))
 
 
-class _Registry:
-    """The functions passed to one runtime. They are kept until it closes."""
+class _FunctionRegistry:
+    """The functions that were passed to one runtime. They are kept until it closes."""
 
     def __init__(self, system: System) -> None:
         here = system.local.name
         self._placement = CALLER if here == MAIN.name else f"node:{here}"
         self._specs: dict[tuple[int, int], ToolSpec] = {}
-        self._alike: dict[tuple[str, str], list[ToolDeclaration]] = {}
+        self._by_stem: dict[tuple[str, str], list[ToolDeclaration]] = {}
 
     def add(self, function: Callable[..., Any]) -> ToolSpec:
         key = id(function), 0
@@ -55,39 +55,41 @@ class _Registry:
         if not callable(function):
             raise TypeError(f"`tools` holds {function!r}. Pass the function itself, uncalled.")
         declaration = as_tool(function)
-        module, name = _home_of(function)
+        module, name = _module_and_name(function)
         # A digest of Callboard's own function would change from one release to the next.
         stem = name if module == OUTPUT_CHECK else f"{name}#{_digest(declaration)}"
-        alike = self._alike.setdefault((module, stem), [])
+        candidates = self._by_stem.setdefault((module, stem), [])
         if declaration.in_flow and name.startswith("<"):
             raise TypeError(
                 f"{declaration.name} takes `ctx`, so it runs in its flow's process and must be "
                 "importable there. Define it at the top level of a module, or rename `ctx`."
             )
-        address = name if declaration.in_flow else f"{stem}#{len(alike)}"
+        address = name if declaration.in_flow else f"{stem}#{len(candidates)}"
         spec = declaration.spec(Code(root="", file=module, name=address))
-        alike.append(declaration)
+        candidates.append(declaration)
         permission = spec.permission or "allow"
         return spec.model_copy(update={"placement": self._placement, "permission": permission})
 
     def find(self, code: Code) -> ToolDeclaration | None:
         stem, _, number = code.name.rpartition("#")
-        alike = self._alike.get((code.file, stem), [])
-        if len(alike) == 1:
-            return alike[0]
-        return alike[int(number)] if alike and int(number) < len(alike) else None
+        candidates = self._by_stem.get((code.file, stem), [])
+        if len(candidates) == 1:
+            return candidates[0]
+        return candidates[int(number)] if candidates and int(number) < len(candidates) else None
 
 
 async def caller_tools(
     system: System, functions: Iterable[Callable[..., Any]]
 ) -> tuple[ToolSpec, ...]:
-    """Offer functions of this process as tools. The same functions give equal specs.
+    """Register functions of this process as tools, and return their specs.
 
-    Their placement is `caller`, or `node:NAME` if an actor on a worker node passes them.
-    Lambdas are named `lambda`, `lambda_2` and so on. Raises TypeError for a function that cannot
-    be a tool.
+    The same functions always give equal specs. Their placement is `caller`, or `node:NAME` if an
+    actor on a worker node passes them. Lambdas are named `lambda`, `lambda_2` and so on.
+
+    Raises:
+        TypeError: A function cannot be a tool.
     """
-    specs = [system.attached(_Registry).add(function) for function in functions]
+    specs = [system.attached(_FunctionRegistry).add(function) for function in functions]
     if specs:
         await caller_host(system, system.local)
     seen = Counter[str]()
@@ -99,15 +101,15 @@ async def caller_tools(
 
 
 class LocalToolHost(ToolHost):
-    """The tool host in the caller's process, which is neither patched nor ever killed."""
+    """The tool host in the caller's process. Callboard never patches or kills that process."""
 
-    patience = 1.25
+    cancel_timeout = 1.25
 
     async def on_start(self) -> None:
-        """Leaves `subprocess` as it is."""
+        """Do nothing, so that the caller's `subprocess` module is not patched."""
 
     async def find(self, code: Code) -> ToolDeclaration:
-        if declaration := self.system.attached(_Registry).find(code):
+        if declaration := self.system.attached(_FunctionRegistry).find(code):
             return declaration
         name = code.name.partition("#")[0]
         if name == code.name:
@@ -125,8 +127,8 @@ class LocalToolHost(ToolHost):
         )
 
 
-def _home_of(function: Callable[..., Any]) -> tuple[str, str]:
-    """The function's module and name. The name is bracketed if importing gives something else."""
+def _module_and_name(function: Callable[..., Any]) -> tuple[str, str]:
+    """Return the function's module and name, with the name in `<>` if it cannot be imported."""
     inner = innermost(function)
     module = getattr(inner, "__module__", None) or ""
     name = getattr(inner, "__qualname__", type(inner).__qualname__)
@@ -138,7 +140,7 @@ def _home_of(function: Callable[..., Any]) -> tuple[str, str]:
 
 
 def _digest(declaration: ToolDeclaration) -> str:
-    """Tells apart two lambdas, or two closures over different values, alike in every process."""
+    """Return a hash that tells lambdas and closures apart, and is the same in every process."""
     function, inner = declaration.function, innermost(declaration.function)
     values: list[object] = [declaration.name]
     if code := getattr(inner, "__code__", None):

@@ -1,7 +1,4 @@
-"""A function's parameters, as a JSON schema and as a validator of arguments.
-
-Reading a tool's description, and its parameters', from a docstring.
-"""
+"""Derives a tool's JSON schema and argument validator from its signature and its docstring."""
 
 import inspect
 import re
@@ -19,14 +16,14 @@ from pydantic_core import ErrorDetails
 from ..execution.decorators import innermost
 from ..protocol.tools import InvalidArguments
 
-MAX_FAULTS_SHOWN = 10
+MAX_ERRORS_SHOWN = 10
 
 _ARGS = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n|\n)+)", re.MULTILINE)
 _ENTRY = re.compile(r"^(\w+)(?: *\(.*?\))? *:(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 
 
 class _LeanSchema(GenerateJsonSchema):
-    """Spends no tokens on titles, and lets a type that JSON lacks, such as an array, be any."""
+    """A schema generator that omits titles to save tokens, and treats non-JSON types as any."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
@@ -38,14 +35,17 @@ class _LeanSchema(GenerateJsonSchema):
 
 
 class Parameters:
-    """The parameters of the tool `name`. Raises TypeError if they cannot be filled by name."""
+    """The parameters of the tool `name`. Raises TypeError if they cannot be passed by keyword."""
 
     def __init__(self, name: str, function: Callable[..., Any], *, skip_first: bool) -> None:
         self._tool = name
-        parameters = list(inspect.signature(function).parameters.values())[skip_first:]
+        parameters = list(inspect.signature(function).parameters.values())[1 if skip_first else 0 :]
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         if any(p.kind is p.POSITIONAL_ONLY for p in named):
-            raise TypeError(f"The tool {name} gets its arguments by name. Remove its `/`.")
+            raise TypeError(
+                f"The tool {name} has positional-only parameters, but tools get their arguments "
+                "by name. Remove the `/` from its signature."
+            )
         # Fields are numbered, because a parameter may be called `json`, `schema` or `_x`.
         self._names = {f"field_{index}": p.name for index, p in enumerate(named)}
         hints = self._hints(function, named)
@@ -77,7 +77,7 @@ class Parameters:
             ) from error
 
     def schema(self, descriptions: Mapping[str, str]) -> dict[str, Any]:
-        """The JSON schema. `descriptions` serve the parameters whose annotations have none."""
+        """Return the JSON schema. `descriptions` apply where an annotation gives none."""
         schema = self._model.model_json_schema(schema_generator=_LeanSchema)
         del schema["title"]
         for name, entry in schema["properties"].items():
@@ -86,31 +86,32 @@ class Parameters:
         return schema
 
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The keyword arguments to call the function with. Raises InvalidArguments."""
+        """Return the keyword arguments for the function, or raise InvalidArguments."""
         valid = self._validate(arguments)
         values = valid.__dict__
         keywords = {name: values[field] for field, name in self._names.items()}
         return keywords | extra if (extra := valid.__pydantic_extra__) else keywords
 
-    def settle(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments as the function will get them, defaults included, as plain data.
+    def normalize(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments that the function will get, including defaults, as plain data.
 
-        `check` makes the same of the result as of `arguments`. So a value that its JSON form
-        would not bring back (raw bytes, a masked secret, a sentinel) stays as it was given.
+        `check` gives the same values for the result as for `arguments`. A value that does not
+        survive a round trip through JSON (raw bytes, a masked secret, a sentinel) therefore stays
+        as it was given.
         """
         valid = self._validate(arguments)
         whole = self._plain(valid, arguments, set(self._names))
         if whole is not None:
             return whole
-        settled = dict(arguments)
+        normalized = dict(arguments)
         for field in self._names:
-            settled = self._plain(valid, settled, {field}) or settled
-        return settled
+            normalized = self._plain(valid, normalized, {field}) or normalized
+        return normalized
 
     def _plain(
         self, valid: BaseModel, arguments: Mapping[str, Any], fields: set[str]
     ) -> dict[str, Any] | None:
-        """`arguments` with `fields` in JSON form, or None if that changes what they mean."""
+        """Return `arguments` with `fields` in JSON form, or None if that changes their meaning."""
         with suppress(Exception):  # Users' serializers and comparisons may raise anything.
             plain = dict(arguments) | valid.model_dump(
                 mode="json", include=fields, by_alias=True, round_trip=True, warnings=False
@@ -124,7 +125,7 @@ class Parameters:
         try:
             valid: BaseModel = self._model.__pydantic_validator__.validate_python(arguments)
         except ValidationError as error:
-            faults = [_explain(fault) for fault in error.errors()[:MAX_FAULTS_SHOWN]]
+            faults = [_explain(fault) for fault in error.errors()[:MAX_ERRORS_SHOWN]]
             if error.error_count() > len(faults):
                 faults.append(f"and {error.error_count() - len(faults)} more")
             names = ", ".join(str(field.alias) for field in self._model.model_fields.values())
@@ -145,7 +146,7 @@ def _explain(fault: ErrorDetails) -> str:
 
 
 def split_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    """A dedented docstring without its `Args:` section, and that section's text by parameter."""
+    """Return a dedented docstring without its `Args:` section, and that section by parameter."""
     section = _ARGS.search(docstring + "\n")
     if section is None:
         return docstring.strip(), {}

@@ -1,4 +1,4 @@
-"""`@tool`, `native_tool` and `@idempotent`: what plugin authors write."""
+"""The declarations that plugin authors use: `@tool`, `native_tool` and `@idempotent`."""
 
 import functools
 import inspect
@@ -39,9 +39,10 @@ _IDEMPOTENT = "__callboard_idempotent__"
 
 @dataclass(frozen=True)
 class ToolDeclaration:
-    """A function, and what `@tool` said of it.
+    """A function together with its `@tool` options.
 
-    The signature is read on first use, so an annotation may name a class defined further down.
+    The signature is read on first use, so an annotation may name a class that is defined later in
+    the file.
     """
 
     function: Callable[..., Any]
@@ -56,7 +57,7 @@ class ToolDeclaration:
     kind: ToolKind | None = None
     paths: tuple[str, ...] = ()
     preview: Callable[..., Any] | None = None
-    """Given the tool's arguments, says what the call would do. It must have no effect."""
+    """A function of the tool's arguments that describes the call. It must have no side effects."""
     warnings: tuple[str, ...] = ()
 
     @cached_property
@@ -69,21 +70,24 @@ class ToolDeclaration:
         return Parameters(self.name, self.function, skip_first=self.in_flow)
 
     def check(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The keyword arguments to call the function with. Raises InvalidArguments."""
+        """Return the keyword arguments for the function, or raise InvalidArguments."""
         return self.parameters.check(arguments)
 
     def settle(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """What `check` gives, as plain data for hooks and approval. Raises InvalidArguments."""
-        return self.parameters.settle(arguments)
+        """Return the result of `check` as plain data, for hooks and approval."""
+        return self.parameters.normalize(arguments)
 
     def spec(self, code: Code, plugin: str = "") -> ToolSpec:
-        """Describe the tool as data. Raises TypeError if its signature makes no schema."""
+        """Return the tool's spec. Raise TypeError if no schema can be made from its signature."""
         bare = isinstance(self.function, functools.partial) and "__doc__" not in vars(self.function)
         docstring = inspect.getdoc(innermost(self.function) if bare else self.function)
         summary, descriptions = split_docstring(docstring or "")
         schema = self.parameters.schema(descriptions)
-        if strays := [name for name in self.paths if name not in schema["properties"]]:
-            raise TypeError(f"`paths` of the tool {self.name} lists no parameter of it: {strays}.")
+        if unknown := [name for name in self.paths if name not in schema["properties"]]:
+            raise TypeError(
+                f"`paths` of the tool {self.name} lists {unknown}, which it does not take. "
+                "List only the names of its parameters."
+            )
         return ToolSpec(
             name=self.name,
             plugin=plugin,
@@ -121,9 +125,37 @@ def tool(
     **unknown: Any,
 ) -> Callable[[Function], Function]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Declare a plain or async function as a tool. It stays callable.
+    """Declare a plain or async function as a tool that models and flows can call.
 
-    An unknown keyword becomes a warning; a known one with a wrong value raises ValueError.
+    The schema comes from the signature, and the description from the docstring. The function stays
+    callable. If its first parameter is `ctx`, it runs inside the calling flow. An unknown keyword
+    gives a warning.
+
+    Args:
+        name: The tool's name. The default is the function's name.
+        description: The text that the model reads. The default is the docstring.
+        read_only: The tool changes nothing. It counts as `read` for approval, and may run again
+            after a crash.
+        idempotent: Running the tool twice is harmless, so it may run again after a crash.
+        timeout: The seconds after which a call is cancelled.
+        placement: Where the tool runs: `"caller"`, a machine's label, or `"node:NAME"`.
+        loop: The library that an async tool awaits: `"asyncio"` or `"trio"`.
+        permission: `"allow"`, `"ask"` or `"deny"`, which overrides the approval policy.
+        kind: What the tool does, for approval: `"read"`, `"write"`, `"shell"`, `"network"`,
+            `"memory"` or `"other"`.
+        paths: The parameters that name files or lists of files.
+        preview: A function of the same arguments that returns what an approval question shows. It
+            must have no side effects.
+
+    Raises:
+        TypeError: The decorated object is not callable.
+        ValueError: `loop`, `permission`, `kind` or `preview` has an invalid value.
+
+    Example:
+        @tool(read_only=True)
+        def add(a: int, b: int) -> int:
+            "Add two numbers."
+            return a + b
     """
     if function is None:
         return functools.partial(tool, **options)
@@ -152,39 +184,54 @@ _PLAIN_OPTIONS = ToolDeclaration.__dataclass_fields__.keys() - {"function", "war
 
 
 def declared_tool(candidate: object) -> ToolDeclaration | None:
-    """The declaration of `candidate`, or None if it is not a tool."""
+    """Return the declaration of `candidate`, or None if it is not a tool."""
     if isinstance(candidate, ToolDeclaration):
         return candidate
     declaration = getattr(candidate, _TOOL, None)
     if not isinstance(declaration, ToolDeclaration) or not callable(candidate):
         return None
-    # A bound method, or a decorator above `@tool`, shows the mark of the function inside it.
+    # A bound method, or a decorator above `@tool`, exposes the inner function's declaration.
     same = declaration.function is candidate
     return declaration if same else replace(declaration, function=candidate)
 
 
 @dataclass(frozen=True)
 class NativeTool:
-    """A plugin's claim on a tool that Callboard itself has."""
+    """A plugin's declaration that it uses one of Callboard's built-in tools."""
 
     name: str
     warnings: tuple[str, ...] = ()
 
 
 def native_tool(name: str, **unknown: Any) -> NativeTool:
-    """Claim a built-in tool. Assign the result to a name at the top level of a tool file."""
+    """Add one of Callboard's built-in tools to a plugin.
+
+    Assign the result to a name at the top level of a tool file. Any other keyword gives a warning.
+
+    Args:
+        name: The name of the built-in tool.
+
+    Example:
+        read = native_tool("fs_read_file")
+    """
     return NativeTool(name, unknown_keywords("native_tool", name, unknown))
 
 
 def idempotent(function: Function) -> Function:
-    """Mark a flow's step as safe to run again when a crash left its outcome unknown."""
+    """Mark a flow's step as safe to run again when a crash has left its outcome unknown.
+
+    Example:
+        @idempotent
+        def save(path: str, text: str) -> None:
+            Path(path).write_text(text)
+    """
     marked = markable(function, _IDEMPOTENT)
     setattr(marked, _IDEMPOTENT, True)
     return marked
 
 
 def is_idempotent(function: object) -> bool:
-    """Whether `function`, or the one that it partially applies, is marked `@idempotent`."""
+    """Return whether `function`, or the one that it partially applies, is `@idempotent`."""
     if getattr(function, _IDEMPOTENT, False) is True:
         return True
     return isinstance(function, functools.partial) and is_idempotent(function.func)

@@ -1,8 +1,9 @@
-"""The Messages API: writing a request.
+"""Writes requests for the Messages API.
 
-Newer models bind thinking to everything before it, and refuse it once any of that has changed, as
-it does when a conversation is pruned, summarised or given other tools. The request is then made
-without the old thinking, and its turn is marked, so that later requests leave out just the same.
+Newer models tie a thinking block to everything before it, and reject the block if any of that has
+changed. This happens when a conversation is pruned, summarised or given other tools. The request is
+then repeated without the old thinking, and the new turn is marked, so that later requests leave out
+the same blocks.
 """
 
 import re
@@ -18,12 +19,12 @@ from ..retry import RequestFailure
 from .stream import BLOCKS, MessageAssembly
 
 MAX_TOKENS = 16_384
-"""The API has no default, so this is ours."""
+"""The default limit on output tokens. The API requires a limit and has no default."""
 
 Block = dict[str, Any]
 
-_AFRESH = "afresh"
-"""The key in `AssistantMessage.extra` that marks a turn made without the thinking before it."""
+_THINKING_RESET = "afresh"
+"""The key in `AssistantMessage.extra` that marks a turn requested without the earlier thinking."""
 _STALE_THINKING = re.compile(r"signature.*thinking|thinking.*(signature|cannot be modified)")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
@@ -33,6 +34,8 @@ _KEYWORDS = _KINDS | {"properties", "required", "items", "title", "description",
 
 
 class Messages(StreamingClient):
+    """The client of a Messages API endpoint."""
+
     _assembly = MessageAssembly
 
     def __init__(self, origin: str, model: str, endpoint: Endpoint, key: str) -> None:
@@ -62,7 +65,7 @@ class Messages(StreamingClient):
             for message in request.messages
         ]
         reply = await super()._ask(replace(request, messages=bare))
-        return reply.model_copy(update={"extra": reply.extra | {_AFRESH: True}})
+        return reply.model_copy(update={"extra": reply.extra | {_THINKING_RESET: True}})
 
     def _body(self, request: ModelRequest) -> dict[str, Any]:
         system, messages = _text(request.system), self._messages(request.messages)
@@ -75,8 +78,8 @@ class Messages(StreamingClient):
             for tool in request.tools
         ]
         if self._profile.prompt_caching:
-            # The second last is where the previous request ended. The server itself looks back
-            # only 20 blocks for it, which one turn of parallel calls can exceed.
+            # The previous request ended at the second last user message. The server looks back
+            # only 20 blocks for it, and one turn of parallel calls can have more.
             asked = [message["content"] for message in messages if message["role"] == "user"]
             for blocks in filter(None, (system or tools, *asked[-2:])):
                 blocks[-1] |= _BREAKPOINT
@@ -96,13 +99,13 @@ class Messages(StreamingClient):
         }
 
     def _messages(self, messages: Sequence[ChatMessage]) -> list[dict[str, Any]]:
-        """Neighbours with one role become one message, in which results come first."""
-        afresh = (
+        """Join adjacent messages with the same role into one, with tool results first."""
+        resets = (
             index
             for index, message in enumerate(messages)
-            if type(message) is AssistantMessage and _AFRESH in message.extra
+            if type(message) is AssistantMessage and _THINKING_RESET in message.extra
         )
-        first = max(afresh, default=0)
+        first = max(resets, default=0)
         written: list[dict[str, Any]] = []
         for index, message in enumerate(messages):
             if type(message) is AssistantMessage:
@@ -122,14 +125,15 @@ class Messages(StreamingClient):
 
 
 def _text(text: str) -> list[Block]:
-    """A blank block would be refused."""
+    """Return a list with one text block, or none for blank text, which the API rejects."""
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
 def _turn(message: AssistantMessage, whole: bool) -> list[Block]:
     kept = message.extra.get(BLOCKS, ()) if whole else ()
-    said = "".join(block.get("text") or "" for block in kept)  # A hook may have revised it since.
-    if kept and said == message.text and (message.calls or said.strip()):
+    kept_text = "".join(block.get("text") or "" for block in kept)
+    # A hook may have changed the message's text since the blocks were stored.
+    if kept and kept_text == message.text and (message.calls or kept_text.strip()):
         return [
             block | {"id": _id(block["id"])} if block["type"] == "tool_use" else block
             for block in kept
@@ -151,12 +155,12 @@ def _result(message: ToolMessage) -> Block:
 
 
 def _id(id: str) -> str:
-    """Another model's ids may have characters that this API refuses."""
+    """Return a call id that this API accepts. Other models' ids may have invalid characters."""
     return id if _CALL_ID.fullmatch(id) else blake2b(id.encode(), digest_size=12).hexdigest()
 
 
 def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """The schema with its objects closed, as the API demands; None if it could not enforce it."""
+    """Return the schema with closed objects, as the API requires, or None if it is unsupported."""
     root = dict(schema)
     try:
         shared = {name: _closed(part, False) for name, part in root.pop("$defs", {}).items()}
@@ -166,7 +170,10 @@ def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _closed(schema: Any, may_refer: bool) -> dict[str, Any]:
-    """Definitions may not refer to one another, which rules out recursion."""
+    """Forbid extra properties in every object. Raise ValueError for an unsupported schema.
+
+    Definitions may not refer to each other, which rules out recursion.
+    """
     if not isinstance(schema, dict) or _KINDS.isdisjoint(schema):
         raise ValueError("it allows any value")
     closed = dict(schema)

@@ -1,7 +1,7 @@
-"""Assembling a stream of the Messages API into one turn. No I/O.
+"""Assembles a Messages API stream into one turn. It does no I/O.
 
-A turn is a list of blocks. If any is neither text nor a call, the whole list is kept, in order:
-the server checks thinking, even empty or redacted thinking, when it sees the turn again.
+A turn is a list of blocks. If any block is neither text nor a tool call, the whole list is kept in
+order, because the server verifies thinking blocks, even empty or redacted ones, in later requests.
 """
 
 from collections import defaultdict
@@ -29,9 +29,11 @@ _REASONS = {
 
 @dataclass(slots=True)
 class _Block:
+    """A content block whose deltas are still arriving."""
+
     start: dict[str, Any]
     pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """What has been streamed of each field."""
+    """The pieces of each field that have arrived."""
 
     def whole(self) -> dict[str, Any]:
         block = dict(self.start)
@@ -41,6 +43,8 @@ class _Block:
 
 
 class MessageAssembly(TurnAssembly):
+    """A turn that is being streamed in the Messages format."""
+
     expected = "a message"
 
     def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
@@ -49,27 +53,27 @@ class MessageAssembly(TurnAssembly):
         self._open: dict[Any, _Block] = {}
 
     def _add_chunk(self, chunk: dict[str, Any]) -> str:
-        """Pings, and events of kinds that are added later, are passed over."""
+        """Add one event. Pings and unknown kinds of event are ignored."""
         if chunk.get("error"):
             raise from_error(chunk)
         match chunk["type"]:
             case "message_start":
-                self._note(chunk["message"])
+                self._record_status(chunk["message"])
             case "content_block_start":
                 return self._start(chunk.get("index"), chunk["content_block"])
             case "content_block_delta":
                 return self._extend(self._open[chunk.get("index")], chunk["delta"])
             case "message_delta":
-                self._note(chunk | chunk["delta"])
+                self._record_status(chunk | chunk["delta"])
             case "message_stop":
                 self.ended = True
             case "message":  # The server did not stream.
-                self._note(chunk)
+                self._record_status(chunk)
                 return "".join(self._start(None, block) for block in chunk["content"])
         return ""
 
-    def _note(self, message: dict[str, Any]) -> None:
-        """Counts are totals so far, and one that is left out stands."""
+    def _record_status(self, message: dict[str, Any]) -> None:
+        """Record the stop reason and the usage. Counts are totals, and an absent one is kept."""
         usage = message.get("usage") or {}
         self._usage |= {key: value for key, value in usage.items() if value is not None}
         if reason := message.get("stop_reason"):
@@ -110,7 +114,7 @@ class MessageAssembly(TurnAssembly):
         return calls, {} if is_plain else {BLOCKS: blocks}
 
     def _read_usage(self) -> Usage:
-        """This API's `input_tokens` leaves out those that the cache had a part in."""
+        """Return the usage. This API's `input_tokens` excludes cache reads and cache writes."""
         fresh = tokens(self._usage, "input_tokens")
         read = tokens(self._usage, "cache_read_input_tokens")
         written = tokens(self._usage, "cache_creation_input_tokens")

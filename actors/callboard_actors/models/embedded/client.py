@@ -1,4 +1,4 @@
-"""The client of the embedded model: Chat Completions, at wherever its server is now."""
+"""The client of the embedded model, which sends Chat Completions requests to its current server."""
 
 from pathlib import Path
 from zlib import crc32
@@ -11,11 +11,11 @@ from ..retry import RequestFailure
 from .server import Access, GetAccess, LlamaServer
 
 LOCAL_ENDPOINT = Endpoint(vision=False, proxy=False, first_token_timeout=3600, stall_timeout=600)
-"""The server takes one request at a time, so the wait for a first token includes its queue."""
+"""The server handles one request at a time, so the first-token timeout includes queueing."""
 
 
 class LocalClient:
-    """Starts the server on first use. The first attempt waits for any download."""
+    """A client that starts the server on first use. The first attempt waits for any download."""
 
     def __init__(self, system: System, name: str, source: str) -> None:
         self._system, self._name, self._source = system, name, source

@@ -1,4 +1,4 @@
-"""Converting a Llama-architecture model from safetensors to an 8-bit GGUF file, without torch."""
+"""Converts a Llama-architecture model from safetensors to an 8-bit GGUF file, without torch."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _SMOLLM_SPLITTERS = ["Digits", "ByteLevel"]
 
 
 def check_convertible(repository: str, folder: Path) -> None:
-    """Refuse, from the small files alone, a model that `convert` would turn into nonsense."""
+    """Raise `ModelConfigError` if `convert` does not support the model. This reads no weights."""
     config, tokenizer = _json(folder / "config.json"), _json(folder / "tokenizer.json")
     splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
     if (
@@ -31,7 +31,7 @@ def check_convertible(repository: str, folder: Path) -> None:
 
 
 def convert(folder: Path, target: Path) -> None:
-    """Write the model in `folder`, as Hugging Face lays one out, to `target`."""
+    """Convert the model in `folder`, which has Hugging Face's layout, and write it to `target`."""
     config = _json(folder / "config.json")
     writer = gguf.GGUFWriter(target, "llama")
     _describe(writer, config)
@@ -85,7 +85,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """A safetensors file is a length, a JSON header of that length, and then the data."""
+    """Yield each tensor. A safetensors file has a header's length, a JSON header, and the data."""
     for path in sorted(folder.glob("model*.safetensors")):
         with path.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))

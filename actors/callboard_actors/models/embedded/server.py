@@ -1,4 +1,4 @@
-"""The embedded llama.cpp server, as an actor. It is native code, so it gets a node to itself."""
+"""The embedded llama.cpp server as an actor. It runs native code, so it has its own node."""
 
 import logging
 import os
@@ -23,15 +23,19 @@ log = logging.getLogger("callboard")
 
 
 class Access(Data):
+    """The URL and the API key of the running server."""
+
     url: str
     key: str
 
 
 class GetAccess(Message[Access]):
-    """Where the server listens. Each incarnation has a new port and a new key."""
+    """Asks for the server's URL and key, which change each time that it restarts."""
 
 
 class LlamaServer(SystemActor):
+    """The actor that loads one model and serves it on a loopback port."""
+
     kind = "model"
 
     def __init__(self, source: str) -> None:
@@ -76,6 +80,6 @@ class LlamaServer(SystemActor):
 
 
 def _threads() -> int:
-    """More threads than real cores make llama.cpp slower, not faster."""
+    """Return the number of threads. More threads than physical cores make llama.cpp slower."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _MAX_THREADS
     return min(psutil.cpu_count(logical=False) or allowed, allowed, _MAX_THREADS)

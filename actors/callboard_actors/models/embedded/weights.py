@@ -1,4 +1,4 @@
-"""Finding the GGUF file for `local:SOURCE`, downloading and converting it the first time."""
+"""Finds the GGUF file for `local:SOURCE`, and downloads and converts it on first use."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 
 
 def cached_path(source: str) -> Path:
-    """Where the model is, or will be. Every CALLBOARD_HOME shares the one cache."""
+    """Return the model's path, which may not exist yet. All homes share one cache."""
     if os.path.isabs(source):
         return Path(source)
     cache = os.environ.get("CALLBOARD_CACHE") or platformdirs.user_cache_dir("callboard")
@@ -24,7 +24,7 @@ def cached_path(source: str) -> Path:
 
 
 def fetch(source: str) -> Path:
-    """The model's file. It appears whole or not at all, and two callers make it only once."""
+    """Return the model's file. It is created atomically, and only once for concurrent callers."""
     target = cached_path(source)
     if not target.exists():
         if os.path.isabs(source):
@@ -45,7 +45,7 @@ def _make(source: str, target: Path) -> None:
 
 
 def choose_files(files: Sequence[str], quantization: str) -> list[str]:
-    """The shards of one GGUF model among a repository's files, or nothing."""
+    """Return the shards of one GGUF model among a repository's files, or an empty list."""
     models = sorted(name for name in files if name.endswith(".gguf") and "mmproj" not in name)
     for wanted in (quantization.lower(),) if quantization else (*_PREFERRED, ""):
         if matching := [name for name in models if wanted in name.lower()]:

@@ -1,8 +1,9 @@
-"""HTTP connections to one URL, kept cheap however many are in use.
+"""A pool of HTTP connections to one URL, whose cost does not grow with their number.
 
-This stands on httpcore, the transport under httpx, and not on its client or its pool. A pool scans
-every connection for every request, which at a few hundred costs more than all else in a turn; here
-an idle connection is popped off a stack. And importing httpx loads its command line as well.
+This module uses httpcore, the transport under httpx, but neither httpx's client nor httpcore's
+pooling. That pool scans every connection for every request, and with a few hundred connections the
+scan costs more than the rest of a turn. Here an idle connection is popped from a stack. Importing
+httpx would also load its command line.
 """
 
 import ipaddress
@@ -21,7 +22,7 @@ from ..retry import RequestFailure
 
 _CONNECT_TIMEOUT = 15
 _KEEP_ALIVE = 60
-_BROKEN = (
+_CONNECTION_ERRORS = (
     httpcore.NetworkError,
     httpcore.ProtocolError,
     httpcore.ProxyError,
@@ -30,14 +31,16 @@ _BROKEN = (
 
 
 class Response(NamedTuple):
+    """An HTTP response whose body is still streaming."""
+
     status: int
     headers: dict[bytes, bytes]
-    """By lower-case name."""
+    """The headers, keyed by lower-case name."""
     chunks: AsyncIterator[bytes]
 
 
 class Connections:
-    """Posts JSON to `url`. It never queues: each request in flight has its own connection."""
+    """A pool that posts JSON to `url`. It never queues: each request has its own connection."""
 
     def __init__(self, url: str, headers: dict[str, str], proxy: bool | None) -> None:
         parts = urlsplit(url)
@@ -61,9 +64,9 @@ class Connections:
 
     @asynccontextmanager
     async def post(self, body: bytes) -> AsyncIterator[Response]:
-        """Send `body`. Leaving before the response's end closes the connection.
+        """Send `body`. Leaving the block before the response ends closes the connection.
 
-        Whatever goes wrong with the connection is raised as `RequestFailure`.
+        Every connection error is raised as `RequestFailure`.
         """
         request = httpcore.Request(
             b"POST",
@@ -80,7 +83,7 @@ class Connections:
             headers = {name.lower(): value for name, value in response.headers}
             yield Response(response.status, headers, chunks)
             await response.aclose()
-        except _BROKEN as error:
+        except _CONNECTION_ERRORS as error:
             raise _failure(error) from None
         finally:
             if connection.is_available():
@@ -101,7 +104,7 @@ class Connections:
 
 
 def proxy_for(url: str, wanted: bool | None) -> str | None:
-    """The proxy that the environment names for `url`. NO_PROXY may hold CIDR ranges."""
+    """Return the proxy that the environment names for `url`. NO_PROXY may hold CIDR ranges."""
     parts = urlsplit(url)
     host = parts.hostname or ""
     local = host == "localhost" or _is_within(host, ("127.0.0.0/8", "::1"))
@@ -137,7 +140,7 @@ def _proxy(url: str) -> httpcore.Proxy:
 
 @cache
 def _ssl_context() -> ssl.SSLContext:
-    """Made once, and only for https: loading the certificates takes tens of milliseconds."""
+    """Return the shared TLS context. Loading its certificates takes tens of milliseconds."""
     return httpcore.default_ssl_context()
 
 
@@ -156,7 +159,7 @@ def _failure(error: Exception) -> RequestFailure:
 async def _discard(
     connection: httpcore.AsyncConnectionInterface, chunks: AsyncIterator[bytes] | None = None
 ) -> None:
-    with trio.CancelScope(shield=True), suppress(*_BROKEN):
+    with trio.CancelScope(shield=True), suppress(*_CONNECTION_ERRORS):
         await connection.aclose()
         if chunks:  # Reading into the closed socket unwinds httpcore's nested generators.
             async for _ in chunks:

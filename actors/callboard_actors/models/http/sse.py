@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes however they were cut."""
+"""Parses server-sent events from chunks of bytes that may be split anywhere."""
 
 from ..retry import RequestFailure
 
@@ -6,9 +6,9 @@ MAX_EVENT_BYTES = 16 * 2**20
 
 
 class EventSplitter:
-    """Finds the data of each event. Comments, other fields and empty events are skipped.
+    """A parser that extracts each event's data, and skips comments, other fields and empty events.
 
-    It works on bytes, where only CR and LF end a line: in text, U+2028 and U+0085 would too.
+    It works on bytes, where only CR and LF end a line. In text, U+2028 and U+0085 would too.
     """
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class EventSplitter:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The events that `chunk` completes. Raises `RequestFailure` if one is too long."""
+        """Return the events that `chunk` completes. Raise `RequestFailure` if one is too long."""
         if not chunk:
             return []
         if self._after_cr:

@@ -1,4 +1,4 @@
-"""Making one streamed request, and reading it against the clock, whatever its format."""
+"""Sends one streamed model request and reads the response with timeouts, for any wire format."""
 
 import re
 from abc import ABC, abstractmethod
@@ -20,24 +20,28 @@ from .sse import MAX_EVENT_BYTES, EventSplitter
 NO_PARAMETERS = {"type": "object", "properties": {}}
 
 _AFTER_FINISH = 5.0
-"""Seconds to wait for the usage and the end marker, once the turn is whole."""
+"""The seconds to wait for the usage and the end marker after the turn is complete."""
 _AFTER_END = 0.25
-"""Seconds to wait for the response to end, so that its connection can be used again."""
+"""The seconds to wait for the response to end, so that its connection can be reused."""
 _MAX_ERROR_BYTES = 2**16
 _ABOUT_EFFORT = re.compile("effort|output_config|reasoning|thinking", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"\bimage|multimodal", re.IGNORECASE)
 
 
 class StreamingClient(ABC):
-    """Asks for turns of `model`. `origin` tags them, and decides whose `extra` is sent back."""
+    """The base of the clients that stream turns of `model` over HTTP.
+
+    Each turn is tagged with `origin`. Only turns with the same origin have their `extra` fields
+    sent back to the server.
+    """
 
     _assembly: ClassVar[type[TurnAssembly]]
 
     def __init__(self, origin: str, model: str, endpoint: Endpoint, key: str) -> None:
         self._origin, self._model, self._endpoint, self._key = origin, model, endpoint, key
         self._profile = endpoint.profile(model)
-        base, mark, query = endpoint.base_url.partition("?")
-        url = self._url(base.rstrip("/")) + mark + query
+        base, separator, query = endpoint.base_url.partition("?")
+        url = self._url(base.rstrip("/")) + separator + query
         self._connections = Connections(url, self._headers(), endpoint.proxy)
         self._refused_efforts: set[str] = set()
 
@@ -49,10 +53,10 @@ class StreamingClient(ABC):
 
     @abstractmethod
     def _body(self, request: ModelRequest) -> dict[str, Any]:
-        """The request, whose calls each have their result, as the server reads it."""
+        """Return the request's JSON body. Every tool call in `request` already has its result."""
 
     async def attempt(self, request: ModelRequest) -> AssistantMessage:
-        """Ask once. An effort is only a wish: one that is refused is left out from then on."""
+        """Request one turn. An effort that the server rejects is left out from then on."""
         if (effort := request.settings.effort) and effort not in self._refused_efforts:
             try:
                 return await self._ask_with_images(request)
@@ -66,7 +70,7 @@ class StreamingClient(ABC):
         return await self._ask_with_images(request)
 
     async def _ask_with_images(self, request: ModelRequest) -> AssistantMessage:
-        """If images are refused, they are described, or no later turn could be had."""
+        """Replace images with a note if the server rejects them, or all later turns would fail."""
         messages = repair(request.messages)
         shown = limit_images(messages, 0 if self._profile.vision is False else MAX_IMAGES)
         try:
@@ -77,7 +81,7 @@ class StreamingClient(ABC):
         return await self._ask(replace(request, messages=limit_images(messages, 0)))
 
     async def _ask(self, request: ModelRequest) -> AssistantMessage:
-        """On `RequestFailure`, a watcher is told to discard the text it was given."""
+        """Send one request. After a failure, tell `on_text` to discard the text that it got."""
         turn = self._assembly(request.on_text)
         try:
             await self._receive(self._encode(request), turn)
@@ -85,7 +89,7 @@ class StreamingClient(ABC):
         except RequestFailure as failure:
             if request.on_text and turn.has_text:
                 request.on_text(None)
-            if len(self._key) > 3:  # Servers quote a key they refuse. Shorter ones are dummies.
+            if len(self._key) > 3:  # Servers quote rejected keys. Shorter keys are placeholders.
                 failure.args = (str(failure).replace(self._key, "[key]"),)
             raise
 
@@ -93,25 +97,28 @@ class StreamingClient(ABC):
         await self._connections.aclose()
 
     async def _receive(self, body: bytes, turn: TurnAssembly) -> None:
-        clock = trio.move_on_after(self._endpoint.first_token_timeout)
+        timeout = trio.move_on_after(self._endpoint.first_token_timeout)
         try:
-            with clock:
+            with timeout:
                 async with self._connections.post(body) as response:
                     if response.status != 200:
-                        raise await _refusal(response)
-                    await self._follow(response, turn, clock)
+                        raise await _http_failure(response)
+                    await self._read_stream(response, turn, timeout)
         except RequestFailure:
             if not turn.ended:
                 raise
-        if clock.cancelled_caught and not (turn.ended or turn.finish_reason):
+        if timeout.cancelled_caught and not (turn.ended or turn.finish_reason):
             limit = "stall_timeout" if turn.progress else "first_token_timeout"
             seconds = getattr(self._endpoint, limit)
             raise RequestFailure(f"no token came for {seconds:g} s ({limit})", transient=True)
 
-    async def _follow(
-        self, response: Response, turn: TurnAssembly, clock: trio.CancelScope
+    async def _read_stream(
+        self, response: Response, turn: TurnAssembly, timeout: trio.CancelScope
     ) -> None:
-        """Only real progress winds the clock: comments and empty chunks can go on for ever."""
+        """Read the stream into `turn`.
+
+        Only content resets the timeout, because comments and empty chunks can continue forever.
+        """
         splitter, progress, events = EventSplitter(), 0, 0
         preamble = bytearray()
         async for chunk in response.chunks:
@@ -122,11 +129,11 @@ class StreamingClient(ABC):
                 preamble += chunk
             if turn.progress > progress:
                 progress = turn.progress
-                clock.relative_deadline = self._endpoint.stall_timeout
+                timeout.relative_deadline = self._endpoint.stall_timeout
             elif turn.finish_reason:
-                clock.deadline = min(clock.deadline, trio.current_time() + _AFTER_FINISH)
+                timeout.deadline = min(timeout.deadline, trio.current_time() + _AFTER_FINISH)
             if turn.ended:
-                clock.deadline = min(clock.deadline, trio.current_time() + _AFTER_END)
+                timeout.deadline = min(timeout.deadline, trio.current_time() + _AFTER_END)
         if not events and preamble.lstrip().startswith((b"{", b"<")):
             turn.add(bytes(preamble))  # Not a stream: a whole completion, an error, or a web page.
             turn.ended = True
@@ -151,8 +158,8 @@ def _has_images(messages: Sequence[ChatMessage]) -> bool:
     return any(type(message) is ToolMessage and message.images for message in messages)
 
 
-async def _refusal(response: Response) -> RequestFailure:
-    """An HTTP error, from as much of its body as comes promptly."""
+async def _http_failure(response: Response) -> RequestFailure:
+    """Return the failure for an HTTP error, from as much of its body as arrives promptly."""
     body = b""
     with trio.move_on_after(_AFTER_FINISH):
         async for chunk in response.chunks:

@@ -1,4 +1,4 @@
-"""The Chat Completions API: writing a request."""
+"""Writes requests for the Chat Completions API."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -16,6 +16,8 @@ _OPENAI_HOST = urlsplit(PROVIDERS["openai"]).hostname
 
 
 class ChatCompletions(StreamingClient):
+    """The client of a Chat Completions endpoint."""
+
     _assembly = Assembly
 
     def _url(self, base: str) -> str:
@@ -26,7 +28,7 @@ class ChatCompletions(StreamingClient):
 
     def _body(self, request: ModelRequest) -> dict[str, Any]:
         settings = request.settings
-        # OpenAI's newer models refuse the old name, and many other servers know only that.
+        # OpenAI's newer models reject `max_tokens`, and many other servers accept only that.
         official = urlsplit(self._endpoint.base_url).hostname == _OPENAI_HOST
         body: dict[str, Any] = {
             "model": self._model,
@@ -49,7 +51,8 @@ class ChatCompletions(StreamingClient):
                 }
                 for tool in request.tools
             ]
-        is_object = request.output and request.output.get("type") == "object"  # All it enforces.
+        # The API enforces only schemas for objects.
+        is_object = request.output and request.output.get("type") == "object"
         if is_object and self._profile.structured_output and not request.tools:
             schema = {"name": "answer", "schema": request.output}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -58,7 +61,7 @@ class ChatCompletions(StreamingClient):
         return body
 
     def _messages(self, messages: Sequence[ChatMessage]) -> Iterator[dict[str, Any]]:
-        """A result holds only text, so a turn's images follow its last result, as a user's."""
+        """Yield the messages. Tool results hold only text, so images follow in a user message."""
         for _, run in groupby(messages, type):
             parts: list[dict[str, Any]] = []
             for message in run:

@@ -1,9 +1,9 @@
-"""Assembling a Chat Completions stream into one turn. No I/O.
+"""Assembles a Chat Completions stream into one turn. It does no I/O.
 
-Servers disagree on nearly every signal, so:
+Servers differ in nearly every detail of the format, so:
 
-- Neither an index nor an id identifies a call by itself. A new one of either opens a call.
-- Fields that mean nothing to us are kept, since the server may insist on seeing them again.
+- Neither an index nor an id identifies a tool call by itself. A new value of either starts a call.
+- Unknown fields are kept, because the server may require them in later requests.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from ..history import CallIds
 from ..retry import from_error
 
 CALL_EXTRAS = "tool_calls"
-"""The key in `AssistantMessage.extra` for each call's own unknown fields, by call id."""
+"""The key in `AssistantMessage.extra` for the unknown fields of each tool call, by call id."""
 
 _DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "index", "token_id"}
 _CALL_FIELDS = {"index", "id", "type", "function"}
@@ -26,22 +26,26 @@ _STREAMED_TEXT = {"reasoning", "reasoning_content", "reasoning_text", "text", "s
 
 
 @dataclass(slots=True)
-class _Call:
+class _PartialCall:
+    """A tool call whose fragments are still arriving."""
+
     index: Any
     id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
     named_again: bool = False
-    """Its name came again after its arguments were whole: a twin may be about to start."""
+    """Whether its name was repeated after complete arguments, which may start a second call."""
 
 
 class Assembly(TurnAssembly):
+    """A turn that is being streamed in the Chat Completions format."""
+
     expected = "a chat completion"
 
     def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
         super().__init__(on_text)
-        self._calls: list[_Call] = []
+        self._calls: list[_PartialCall] = []
         self._extra: dict[str, Any] = {}
 
     def _read_calls(self, ids: CallIds) -> tuple[list[ToolCall], dict[str, Any]]:
@@ -79,7 +83,8 @@ class Assembly(TurnAssembly):
         for fragment in delta.get("tool_calls") or ():
             self._add_fragment(fragment)
         if unknown := _unknown(delta, _DELTA_FIELDS):
-            self.progress += any(unknown.values())
+            if any(unknown.values()):
+                self.progress += 1
             _merge(self._extra, unknown)
         text = delta.get("content") or delta.get("refusal") or ""
         if not isinstance(text, str):
@@ -101,9 +106,9 @@ class Assembly(TurnAssembly):
         if call and name and call.name and _is_whole(call.pieces):
             call.named_again = True
         if call is None or (name and call.name and name != call.name):
-            self._calls.append(call := _Call(index))
+            self._calls.append(call := _PartialCall(index))
         elif call.named_again and piece.lstrip().startswith("{"):
-            self._calls.append(call := _Call(index, name=call.name))
+            self._calls.append(call := _PartialCall(index, name=call.name))
         call.id, call.name = call.id or id, call.name or name
         if piece:
             call.pieces.append(piece)
@@ -111,8 +116,8 @@ class Assembly(TurnAssembly):
             _merge(call.extra, extra)
         self.progress += 1
 
-    def _continued(self, index: Any, id: str) -> _Call | None:
-        """The latest call that neither the index nor the id rules out."""
+    def _continued(self, index: Any, id: str) -> _PartialCall | None:
+        """Return the latest call that neither the index nor the id rules out."""
         for call in reversed(self._calls):
             if (index is None or index == call.index) and (not id or call.id in (id, "")):
                 return call
@@ -131,7 +136,7 @@ def _unknown(fields: dict[str, Any], known: set[str]) -> dict[str, Any]:
 
 
 def _merge(whole: dict[str, Any], delta: dict[str, Any]) -> None:
-    """Join streamed text and the parts of a streamed block; of anything else keep the latest."""
+    """Join streamed text and the parts of a streamed block. Other values replace earlier ones."""
     for key, value in delta.items():
         held = whole.get(key)
         if isinstance(value, list):
@@ -150,7 +155,7 @@ def _merge(whole: dict[str, Any], delta: dict[str, Any]) -> None:
 
 
 def _same_block(last: Any, block: Any) -> bool:
-    """Whether `block` is more of `last`. One that is signed or encrypted is complete."""
+    """Return whether `block` continues `last`. A signed or encrypted block is complete."""
     return (
         isinstance(last, dict)
         and isinstance(block, dict)
