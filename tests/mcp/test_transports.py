@@ -1,4 +1,4 @@
-"""One behaviour on every transport and in both eras, against a server built on the SDK."""
+"""The same behaviour on every transport and protocol revision, with a server on the SDK."""
 
 import os
 import signal

@@ -1,8 +1,6 @@
-"""The pure parts: framing, assembly, history and the classification of failures."""
+"""Splitting a stream into events, and assembling them into a turn."""
 
 import json
-import time
-from email.utils import formatdate
 from itertools import pairwise
 
 import pytest
@@ -10,16 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from callboard_actors.models.config import Profile
-from callboard_actors.models.history import NO_RESULT, CallIds, repair
+from callboard_actors.models.history import CallIds
 from callboard_actors.models.http.sse import MAX_EVENT_BYTES, EventSplitter
 from callboard_actors.models.openai.stream import Assembly
-from callboard_actors.models.retry import RequestFailure, backoff, from_error, from_response
+from callboard_actors.models.retry import RequestFailure
 from callboard_actors.protocol.chat import (
-    AssistantMessage,
-    ToolCall,
-    ToolMessage,
     Usage,
-    UserMessage,
 )
 from tests.models.endpoint import DONE, delta, event, fragment
 
@@ -192,58 +186,6 @@ def test_junk_anywhere_in_a_chunk_gives_a_turn_or_a_failure(value):
             assert assemble(delta(content="a"), piece, piece, DONE).text.startswith("a")
         except RequestFailure as failure:
             assert str(failure)
-
-
-@quick
-@given(st.lists(st.sampled_from(["user", "turn", 0, 1, 2, 3])))
-def test_repair_gives_each_call_one_result_directly_after_its_turn(kinds):
-    ids, messages = map(str, range(1000)), []
-    for place, kind in enumerate(kinds):
-        if kind == "turn":
-            calls = [ToolCall(id=next(ids), name="f") for _ in range(2)]
-            messages.append(AssistantMessage(calls=calls))
-        elif kind == "user":
-            messages.append(UserMessage(text=str(place)))
-        else:
-            messages.append(ToolMessage(call_id=str(kind), text="done"))
-    repaired = iter(repair(messages))
-    for place, message in enumerate(messages):
-        if not isinstance(message, ToolMessage):
-            assert next(repaired) == message
-            for call in getattr(message, "calls", ()):
-                text = "done" if int(call.id) in kinds[place:] else NO_RESULT
-                assert (result := next(repaired)).call_id == call.id and result.text == text
-    assert not list(repaired)
-
-
-@pytest.mark.parametrize(
-    ("headers", "body", "delay"),
-    [
-        ({b"retry-after": b"7"}, b"", 7),
-        ({b"retry-after": b"7", b"retry-after-ms": b"250"}, b"", 0.25),
-        ({b"retry-after": b"nan"}, b"\xff", None),
-        ({}, b'[{"error": {"details": [{"retryDelay": "41s"}]}}]', 41),
-        ({}, b'{"error": {"message": "Please try again in 20ms."}}', 0.02),
-    ],
-)
-def test_the_servers_delay_is_found_wherever_it_is(headers, body, delay):
-    failure = from_response(429, headers, body)
-    assert (failure.delay, failure.transient, failure.throttled) == (delay, True, True)
-
-
-def test_a_delay_may_be_a_date():
-    date = formatdate(time.time() + 10_000, usegmt=True).encode()
-    assert 9000 < from_response(503, {b"retry-after": date}, b"").delay <= 10_000
-
-
-def test_a_spent_quota_is_not_retried():
-    assert not from_error({"error": {"code": "insufficient_quota"}}, 429).transient
-
-
-def test_backoff_grows_is_jittered_and_never_undercuts_the_server():
-    assert [backoff(RequestFailure(""), n, 1) for n in (0, 1, 2, 5000)] == [0.5, 1, 2, 30]
-    assert backoff(RequestFailure(""), 1, 0) == 0.5
-    assert [backoff(RequestFailure("", delay=8), 0, jitter) for jitter in (0, 1)] == [8, 10]
 
 
 def test_cached_tokens_are_part_of_the_input_and_may_have_their_own_price():

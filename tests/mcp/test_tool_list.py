@@ -1,4 +1,4 @@
-"""A list of tools does not outlast the truth."""
+"""A cached list of tools is refreshed when the server's tools change."""
 
 import os
 import shutil

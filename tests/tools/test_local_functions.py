@@ -94,7 +94,7 @@ RECORD = """
 import trio
 from callboard_actors.core import open_system
 from callboard_actors.tools.local_functions import caller_tools
-from tests.tools.test_caller import scaler, whose
+from tests.tools.test_local_functions import scaler, whose
 
 async def main():
     async with open_system(nodes=0) as system:

@@ -1,4 +1,4 @@
-"""A stdio server's process: how it starts, is shared, dies and is cleared away."""
+"""A stdio server's process: how it starts, is shared, dies and is cleaned up."""
 
 import os
 import signal

@@ -1,0 +1,3 @@
+from tests.tools.conftest import call, spec, system
+
+__all__ = ["call", "spec", "system"]
