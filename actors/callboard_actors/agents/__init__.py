@@ -1,1 +1,1 @@
-"""Agents: how they are declared, and the `react` loop that they run by default."""
+"""Agent declarations, and the `react` loop that agents run by default."""

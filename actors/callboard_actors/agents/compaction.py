@@ -1,16 +1,16 @@
-"""Asking a model within its window, and summarising the conversation when it outgrows that.
+"""Keeps a conversation within the model's context window by summarising its older turns.
 
-The choice to summarise is recorded, and so is the summary. A replay follows the record, whatever
-the window is by then, and the conversation's later messages start from the summary.
+The decision to summarise and the summary are both recorded. A replay follows the record even if the
+size of the window has changed, and later messages of the conversation start from the summary.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..flows.context import Context, running_flow
+from ..flows.errors import CallFailed
 from ..flows.flow import Flow
-from ..flows.results import CallFailed
+from ..flows.running import RunningFlow
 from ..flows.transcript import (
     COMPACT,
     SUMMARY_PART,
@@ -20,10 +20,7 @@ from ..flows.transcript import (
 )
 from ..protocol.chat import AssistantMessage, ChatMessage, ModelRequest, UserMessage
 from . import context_window as window
-from .model_turn import take_turn, window_of
-
-if TYPE_CHECKING:
-    from ..flows.context import Context
+from .model_turn import ModelTurns
 
 SUMMARISE = (
     "Summarise the conversation that you are given, for an assistant who must carry it on from "
@@ -34,57 +31,61 @@ SUMMARISE = (
 
 
 class Compactor:
-    """Looks after `messages`, to which its owner only appends."""
+    """Asks the model for turns, and compacts `messages` in place. Others only append to them."""
 
-    def __init__(self, ctx: Context, messages: list[ChatMessage]) -> None:
-        self._ctx, self._messages = ctx, messages
-        self._window = window_of(ctx)
+    def __init__(self, running: RunningFlow, messages: list[ChatMessage]) -> None:
+        self._running, self._messages = running, messages
+        self._turns = ModelTurns(running)
+        self._window = self._turns.context_window()
         self._counted = self._estimate = self._reported = 0
 
     async def take_turn(self, number: int, request: ModelRequest) -> AssistantMessage:
-        """The next reply. If the endpoint finds it all too long, summarise and ask once more."""
-        ctx, messages, name = self._ctx, self._messages, f"turn {number}"
-        is_recorded = ctx.attempt.is_recorded
-        if ctx.attempt.replay.unclaimed and is_recorded(f"{name} split"):
+        """Return the next reply. If the request is too long, summarise and try once more."""
+        running, messages, name = self._running, self._messages, f"turn {number}"
+        is_recorded = running.recorder.is_recorded
+        if running.recorder.replay.unclaimed and is_recorded(f"{name} split"):
             await self.compact(name, "auto")
         elif not self._is_short() and not is_recorded(name):
             overhead = window.text_tokens(f"{request.system}{request.tools}")
             if (kept := window.plan(messages, self._window, overhead)) is not None:
                 await self.compact(name, "auto", kept)
         try:
-            return await take_turn(ctx, number, self._pruned(request))
+            return await self._turns.take(number, self._pruned(request))
         except CallFailed as error:
             if "window" not in error.details:
                 raise
-            refused = error.details["window"] or window.size(messages, 0)
-            self._window = min(self._window, refused)
+            limit = error.details["window"] or window.size(messages, 0)
+            self._window = min(self._window, limit)
             if (kept := window.turns_to_keep(messages, self._window)) is None:
                 raise
         name = f"{name} again"
         await self.compact(name, "overflow", kept)
-        return await take_turn(ctx, number, self._pruned(request), name)
+        return await self._turns.take(number, self._pruned(request), name)
 
     async def compact(self, name: str, trigger: str, kept: int = 0) -> str:
-        """Put a summary in the place of all but the last `kept` turns. Raises `CallFailed`."""
-        ctx, messages = self._ctx, self._messages
+        """Replace all but the last `kept` turns with a summary. Raises `CallFailed`."""
+        running, messages = self._running, self._messages
 
-        async def chosen() -> int:
+        async def read() -> int:
             return kept
 
-        kept = await ctx.attempt.observe(f"{name} split", "split", chosen)
-        await ctx.path.fire(name, "pre_compact", payload={"trigger": trigger})
+        kept = await running.recorder.observe(f"{name} split", "split", read)
+        await running.pipeline.fire(name, "pre_compact", payload={"trigger": trigger})
         older = window.prune(messages)[: split(messages, kept)]
         quoted = UserMessage(text=window.quote(older, self._window))
-        settings = ctx.job.settings.model_copy(update={"max_tokens": None})
+        settings = running.job.settings.model_copy(update={"max_tokens": None})
         request = ModelRequest(SUMMARISE, [quoted], settings=settings)
-        reply = await take_turn(ctx, 0, request, f"{name} summary", f"{SUMMARY_PART}:{kept}")
+        reply = await self._turns.take(0, request, f"{name} summary", f"{SUMMARY_PART}:{kept}")
         messages[:] = summarised(messages, kept, reply.text)
-        messages += (UserMessage(text=text) for text in ctx.path.take_context())
+        messages += (UserMessage(text=text) for text in running.pipeline.take_context())
         self._counted = self._estimate = self._reported = 0
         return reply.text
 
     def _is_short(self) -> bool:
-        """Whether there is clearly nothing to decide. It looks at each message only once."""
+        """Return whether the conversation is clearly too short to prune or summarise.
+
+        Each message is counted only once.
+        """
         for message in self._messages[self._counted :]:
             self._estimate += window.tokens(message)
             self._reported = window.reported(message) or self._reported
@@ -103,7 +104,8 @@ class Compact(Flow):
     id = COMPACT
 
     async def forward(self, task: Any, ctx: Context) -> str:
-        messages = await earlier_messages(ctx)
+        running = running_flow(ctx)
+        messages = await earlier_messages(running)
         if not split(messages, 0):
             return ""
-        return await Compactor(ctx, messages).compact("now", "manual")
+        return await Compactor(running, messages).compact("now", "manual")

@@ -1,4 +1,4 @@
-"""Checking that an answer has the type that its caller asked for."""
+"""Checks that a model's answer has the type that the caller asked for."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from ..protocol.tools import Execute
 from ..tools.routing import host_for
 
 if TYPE_CHECKING:
-    from ..flows.context import Context
+    from ..flows.running import RunningFlow
 
 _FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
 
 
-def unfenced(answer: str) -> str:
+def strip_code_fence(answer: str) -> str:
     return fenced[1] if (fenced := _FENCED.fullmatch(answer)) else answer
 
 
 def problem_with(cls: object, text: str) -> str:
-    """Why `text` is not the JSON of a `cls`; empty if it is."""
+    """Return why `text` is not valid JSON for `cls`, or an empty string if it is valid."""
     try:
         adapter(cls).validate_json(text)
     except ValidationError as error:
@@ -37,13 +37,16 @@ def problem_with(cls: object, text: str) -> str:
     return ""
 
 
-async def check(ctx: Context, output: Output, text: str) -> str:
-    """Like `problem_with`, by the class if it can be reached, and otherwise by its schema."""
+async def check_answer(running: RunningFlow, output: Output, text: str) -> str:
+    """Return why `text` does not match `output`, or an empty string if it does.
+
+    The class validates the text if it can be reached. Otherwise its JSON schema does.
+    """
     if output.code:
         return problem_with(load(output.code), text)
     if tool := output.check:
         with suppress(CallboardError):
-            host = await host_for(ctx.attempt.system, tool, (), ctx.job.workspace)
+            host = await host_for(running.recorder.system, tool, (), running.job.workspace)
             found = await host.ask(
                 Execute(tool=tool.name, arguments={"text": text}, code=tool.code)
             )

@@ -1,1 +1,1 @@
-"""Flows: procedures whose every call is recorded, in Python or, as workflows, in data."""
+"""Flows: procedures whose calls are recorded, so that they continue after a crash."""

@@ -1,4 +1,4 @@
-"""From what a flow asks for to a task, and from the task's outcome back to a result."""
+"""Turns a flow's request for a call into an intent, and the call's outcome into a result."""
 
 from __future__ import annotations
 
@@ -19,21 +19,22 @@ from ..protocol.chat import Settings
 from ..protocol.messages import GetRecord
 from ..protocol.specs import Code, FlowChoice, SubagentSpec, ToolSpec
 from ..protocol.tasks import FLOWS, Intent, Kind, Outcome, Output, failure
+from .errors import CallFailed, FlowOutcome
 from .flow import Flow, locate
 from .recorder import child_id, digest
-from .results import CallFailed, CallResult, FlowOutcome, content, error_of, failure_of, result_of
+from .results import CallResult, content, error_of, failure_of, result_of
 from .targets import Target, Targets, label_of, tool_name
 from .tool_calls import HostedTool, InlineTool, acting_for_model
 
 if TYPE_CHECKING:
-    from .context import Context
+    from .running import RunningFlow
 
 REACT = "react"
 
 
 @dataclass
 class CallRequest:
-    """What `ctx.call` was given."""
+    """The arguments of `ctx.call`, and the place in the code where it was called."""
 
     target: Target | type[Flow]
     input: Any
@@ -48,48 +49,54 @@ class CallRequest:
     settings: dict[str, Any] | None = None
     conversation: str = ""
     by_model: bool = False
-    """A model named the target."""
+    """True if a model chose the target."""
     background: bool = False
     part: str = ""
 
 
 @dataclass
-class Prepared:
-    """A call that has its name. Nothing has happened yet."""
+class PreparedCall:
+    """A call that has an id and has not started. Nothing is recorded until `run` is called."""
 
     intent: Intent
     run: Callable[[], Awaitable[Outcome]]
 
 
 class Caller:
-    def __init__(self, ctx: Context, code: Code, relays: bool) -> None:
-        self._ctx, self._code = ctx, code
-        self._attempt, self._path = ctx.attempt, ctx.path
-        self.targets = Targets(ctx.resolution, ctx.model)
-        self._governed = relays and ctx.run.intent.by_model
-        self.relaying = self._governed and ctx.run.intent.kind == "flow"
-        """A model names this flow's targets. A subagent's flow has them from its author."""
+    """Prepares the calls of one running flow."""
 
-    def prepare(self, call: CallRequest) -> Prepared:
-        """Name the call. Whatever is wrong with it becomes its recorded outcome."""
+    def __init__(self, running: RunningFlow, code: Code, relays: bool) -> None:
+        self._running, self._code = running, code
+        self._recorder, self._pipeline = running.recorder, running.pipeline
+        self.targets = Targets(running.resolution, running.model)
+        self._needs_approval = relays and running.request.intent.by_model
+        self.relaying = self._needs_approval and running.request.intent.kind == "flow"
+        """True if a model chose this flow's targets. An author chooses those of a subagent."""
+
+    def check(self, target: Target, model: str = "") -> None:
+        """Raise the error that calling `target` would give, if it is invalid or forbidden."""
+        self.targets.check(target, model, by_model=self.relaying or acting_for_model.get())
+
+    def prepare(self, call: CallRequest) -> PreparedCall:
+        """Give the call its id. If the call is invalid, the error becomes its recorded outcome."""
         target = call.target() if isinstance(call.target, type) else call.target
         label = label_of(target)
         options = target.choice.options if isinstance(target, Flow) else {}
         packed, about, problem = pack(None), label.encode(errors="replace"), None
         try:
             about = pack([label, options, call.model, call.instructions, call.conversation])
-            found = self.targets.find(target, call.model, chosen=call.by_model or self.relaying)
+            found = self.targets.find(target, call.model, by_model=call.by_model or self.relaying)
             packed = pack(self._input(call, found), "the input")
             if call.placement and isinstance(found, ToolSpec):
-                found = _placed(found, call.placement)
+                found = _with_placement(found, call.placement)
         except CodecError as error:
             problem = failure("arguments", str(error))
         except FlowOutcome as error:
             problem = failure_of(error)
         fingerprint = digest(about + packed)
-        name = self._attempt.name(call.place, fingerprint, call.key)
-        make = partial(
-            self._attempt.intent,
+        name = self._recorder.name(call.place, fingerprint, call.key)
+        make_intent = partial(
+            self._recorder.intent,
             name,
             target=label,
             input=packed,
@@ -97,43 +104,51 @@ class Caller:
             digest=fingerprint,
             label=call.label,
             part=call.part,
-            by_model=call.by_model or self._governed or acting_for_model.get(),
+            by_model=call.by_model or self._needs_approval or acting_for_model.get(),
             background=call.background,
         )
         if problem:
-            intent = make("tool")
-            return Prepared(intent, partial(self._attempt.record, intent, problem))
+            intent = make_intent("tool")
+            return PreparedCall(intent, partial(self._recorder.record, intent, problem))
         if isinstance(found, ToolSpec):
-            return self._prepare_tool(found, name, make)
-        return self._prepare_flow(call, found, name, make)
+            return self._prepare_tool(found, name, make_intent)
+        return self._prepare_flow(call, found, name, make_intent)
 
     def _input(self, call: CallRequest, target: Target) -> Any:
         given = content(call.input)
         if not isinstance(target, ToolSpec):
-            return self._ctx.task if call.input is None else given
+            return self._running.task if call.input is None else given
         if not isinstance(given, dict | None):
             problem = f"{target.name} takes a dict of arguments, not a {type(given).__name__}"
             raise CallFailed(problem, reason="arguments")
         return given or {}
 
-    def _prepare_tool(self, tool: ToolSpec, name: str, make: Callable[..., Intent]) -> Prepared:
+    def _prepare_tool(
+        self, tool: ToolSpec, name: str, make_intent: Callable[..., Intent]
+    ) -> PreparedCall:
         repeatable = tool.read_only or tool.idempotent
-        intent = make("tool", read_only=tool.read_only, repeatable=repeatable, timeout=tool.timeout)
-        ctx = self._ctx
-        hosted = HostedTool(
-            self._attempt, tool, ctx.resolution.servers, ctx.job.workspace, ctx.job.overlay
+        intent = make_intent(
+            "tool", read_only=tool.read_only, repeatable=repeatable, timeout=tool.timeout
         )
-        callee = InlineTool(ctx, tool, name) if tool.in_flow else hosted
-        return Prepared(intent, partial(self._path.call_tool, name, intent, tool, callee))
+        running = self._running
+        hosted = HostedTool(
+            self._recorder,
+            tool,
+            running.resolution.servers,
+            running.job.workspace,
+            running.job.overlay,
+        )
+        callee = InlineTool(running, tool, name) if tool.in_flow else hosted
+        return PreparedCall(intent, partial(self._pipeline.call_tool, name, intent, tool, callee))
 
     def _prepare_flow(
         self,
         call: CallRequest,
         target: str | Flow | SubagentSpec,
         name: str,
-        make: Callable[..., Intent],
-    ) -> Prepared:
-        parent = self._ctx.job
+        make_intent: Callable[..., Intent],
+    ) -> PreparedCall:
+        parent = self._running.job
         subagent = target if isinstance(target, SubagentSpec) else None
         job = self._job_changes(call, name, subagent)
         kind: Kind = "flow"
@@ -150,14 +165,16 @@ class Caller:
             job["flow"] = target.choice
             job["code"] = None if type(target) is Flow else locate(type(target), self._code)
         timeout = subagent.timeout if subagent else None
-        intent = make(kind, job=parent.model_copy(update=job), repeatable=True, timeout=timeout)
-        return Prepared(intent, partial(self._call_flow, name, intent, call, subagent))
+        intent = make_intent(
+            kind, job=parent.model_copy(update=job), repeatable=True, timeout=timeout
+        )
+        return PreparedCall(intent, partial(self._call_flow, name, intent, call, subagent))
 
     def _job_changes(
         self, call: CallRequest, name: str, subagent: SubagentSpec | None
     ) -> dict[str, Any]:
-        """How a child's job differs from its parent's, whatever kind of flow it is."""
-        parent = self._ctx.job
+        """Return the fields in which the job of any kind of child differs from its parent's."""
+        parent = self._running.job
         settings = parent.settings
         if call.settings:
             settings = Settings(**(settings.model_dump() | call.settings))
@@ -166,7 +183,7 @@ class Caller:
         job: dict[str, Any] = {
             "code": None,
             "delegate": "",
-            "model": call.model or self._ctx.model,
+            "model": call.model or self._running.model,
             "pinned_model": bool(call.model),
             "settings": settings,
             "instructions": call.instructions,
@@ -191,29 +208,33 @@ class Caller:
         if call.evidence:
             is_one = isinstance(call.evidence, str | CallResult | Awaitable)
             items = [call.evidence] if is_one else call.evidence
-            evidence = [await self._exhibit(item) for item in items]
+            evidence = [await self._resolve_evidence(item) for item in items]
             task = {"task": unpack(intent.input), "evidence": content(evidence)}
             intent = intent.model_copy(update={"input": pack(task)})
-        if subagent is None or not self._ctx.resolution.hooks:
-            return await self._attempt.submit(intent)
+        if subagent is None or not self._running.resolution.hooks:
+            return await self._recorder.submit(intent)
         tool, arguments = tool_name(subagent), {"goal": unpack(intent.input)}
-        if refusal := await self._path.guard(name, intent, tool, arguments, subagent=subagent.id):
+        if refusal := await self._pipeline.run_call_hooks(
+            name, intent, tool, arguments, subagent=subagent.id
+        ):
             return refusal
-        outcome = await self._attempt.submit(intent)
-        await self._path.report(name, intent, tool, arguments, outcome, subagent=subagent.id)
+        outcome = await self._recorder.submit(intent)
+        await self._pipeline.run_result_hooks(
+            name, intent, tool, arguments, outcome, subagent=subagent.id
+        )
         return outcome
 
-    async def _exhibit(self, item: Any) -> Any:
-        """The result that a handle or a finished task's id stands for. Anything else is itself."""
+    async def _resolve_evidence(self, item: Any) -> Any:
+        """Return the result for a handle or a finished task's id, and any other item unchanged."""
         if isinstance(item, str):
-            record = await self._attempt.task_supervisor.ask(
-                GetRecord(token=self._attempt.token, task=item)
+            record = await self._recorder.task_supervisor.ask(
+                GetRecord(token=self._recorder.token, task=item)
             )
             return unwrap(record.intent, record.outcome) if record and record.outcome else item
         return await item if inspect.isawaitable(item) else item
 
 
-def _placed(tool: ToolSpec, placement: str) -> ToolSpec:
+def _with_placement(tool: ToolSpec, placement: str) -> ToolSpec:
     if placement != tool.placement and (tool.in_flow or not (tool.code and tool.code.root)):
         problem = f"{tool.name} takes no placement: only a plugin's Python tool with no `ctx` does"
         raise CallFailed(problem, reason="arguments")
@@ -221,7 +242,7 @@ def _placed(tool: ToolSpec, placement: str) -> ToolSpec:
 
 
 def unwrap(intent: Intent, outcome: Outcome, output: Any = None) -> CallResult:
-    """The result of a call. Raises its error if it has none."""
+    """Return the result of a call, or raise its error if it did not succeed."""
     if outcome.status != "done":
         raise error_of(outcome, intent.id)
     model = outcome.details.get("model", "")
@@ -237,5 +258,5 @@ def unwrap(intent: Intent, outcome: Outcome, output: Any = None) -> CallResult:
 
 
 def derive_seed(seed: int, name: str) -> int:
-    """A seed that differs between calls, and is the same in a rerun."""
+    """Return a seed that differs between calls and is the same in every run."""
     return int(digest(f"{seed} {name}".encode(errors="replace")), 16) % 2**31

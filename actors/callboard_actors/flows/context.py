@@ -1,124 +1,144 @@
-"""`ctx`: everything that a flow can do. All of it is recorded, and replayed after a crash."""
+"""`Context`, the public interface that a flow receives as `ctx`."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from functools import cached_property, partial
-from typing import Any, Literal, TypedDict, Unpack
-
-import trio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from callboard_bus.codec import pack, unpack
 from callboard_bus.messages import adapter
 
 from ..execution.serialization import typed
-from ..protocol.messages import GetChildren, RunFlow
-from ..protocol.specs import Code, Resolution
-from ..protocol.tasks import Job, Question
+from ..protocol.messages import GetChildren
+from ..protocol.specs import Resolution
+from ..protocol.tasks import Question
 from .background import Background
-from .calls import Caller, CallRequest, unwrap
+from .calls import CallRequest, unwrap
+from .errors import FlowOutcome, GatherFailed
 from .flow import Flow
-from .handles import Arrivals, Group, Handle
-from .pipeline import CallPipeline
-from .recorder import Recorder, digest, place_of_caller
-from .results import CallResult, FlowOutcome, FlowReplayMismatch, GatherFailed, content, error_of
-from .steps import Steps
+from .handles import CallGroup, Completions, Handle, state_of
+from .recorder import digest, place_of_caller
+from .results import CallResult, content, error_of
 from .surfaces import Surfaces
-from .tool_calls import acting_for_model
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from .running import RunningFlow
 
 
 class CallOptions(TypedDict, total=False):
+    """The keyword arguments of `ctx.call` and `ctx.start`."""
+
     key: str
-    """Names the call in place of its position in the code. One key is one call."""
+    """A name that identifies the call in place of its position in the code. One key is one call."""
     evidence: Sequence[Any] | None
-    """Handles, results or task ids, whose values the child is given beside its input."""
+    """Handles, results or task ids. The child receives their values with its input."""
     model: str
+    """The model that the child uses."""
     label: str
+    """The name of the call in the task tree."""
     placement: str
+    """The node that runs the call."""
     instructions: str
+    """Text that is added to the child's prompt."""
     output: Any
-    """The type that the answer must have. It is then the result's `value`."""
+    """The type that the answer must have. The typed answer is the result's `value`."""
     settings: dict[str, Any] | None
+    """Model settings for the child, such as `temperature`."""
     conversation: str
-    """Calls with the same key continue one conversation."""
-
-
-def _known(options: CallOptions) -> CallOptions:
-    for name in options.keys() - CallOptions.__optional_keys__:
-        raise TypeError(
-            f"a call has no option {name!r}. A tool's arguments go in a dict: "
-            f'ctx.call(tool, {{"{name}": ...}})'
-        )
-    return options
+    """Calls that have the same value here continue one conversation."""
 
 
 class Context:
-    def __init__(
-        self,
-        run: RunFlow,
-        attempt: Recorder,
-        resolution: Resolution,
-        flow: Flow,
-        code: Code,
-        nursery: trio.Nursery,
-    ) -> None:
-        assert run.intent.job is not None
-        self.job: Job = run.intent.job
-        self.run, self.attempt, self.resolution = run, attempt, resolution
-        self.run_id, self.depth = run.intent.id, run.depth
-        self.task = unpack(run.intent.input)
-        self.model = self.job.model if self.job.pinned_model else flow.model or self.job.model
-        self.workspace = Workspace(self.job.workspace)
-        self.path = CallPipeline(attempt, self.job, resolution)
-        self.caller = Caller(self, code, flow.relays)
-        self._nursery = nursery
-        self._keyed: dict[str, tuple[str, Handle]] = {}
+    """The interface through which a flow calls tools, agents and other flows.
+
+    Callboard passes it to `Flow.forward`, and to a tool whose first parameter is `ctx`. Every call
+    is recorded. After a crash the flow runs again from the top, and each finished call returns its
+    recorded result.
+
+        async def forward(self, task, ctx):
+            rows = await ctx.gather([ctx.call("measure", {"sample": s}) for s in task.split()])
+            return await ctx.call("self", {"rows": rows})
+    """
+
+    def __init__(self, running: RunningFlow) -> None:
+        self._running = running
+
+    @property
+    def run_id(self) -> str:
+        """The id of this flow's task."""
+        return self._running.id
+
+    @property
+    def depth(self) -> int:
+        """The number of levels between this flow and the top-level task."""
+        return self._running.request.depth
+
+    @property
+    def task(self) -> Any:
+        """The input of this flow."""
+        return self._running.task
+
+    @property
+    def model(self) -> str:
+        """The name of the model that this flow's calls use by default."""
+        return self._running.model
+
+    @property
+    def resolution(self) -> Resolution:
+        """The agent's tools, flows, subagents, skills and catalogs, as read-only data."""
+        return self._running.resolution
+
+    @property
+    def workspace(self) -> Workspace:
+        """The files of the task's workspace."""
+        return self._running.workspace
+
+    @property
+    def background(self) -> Background:
+        """The tasks that run while this agent's model continues its conversation."""
+        return self._running.background
+
+    @property
+    def surfaces(self) -> Surfaces:
+        """The surfaces that this flow and earlier messages of its conversation show to the user."""
+        return self._running.surfaces
 
     def call(
         self, target: str | Flow | type[Flow], input: Any = None, **options: Unpack[CallOptions]
     ) -> Handle:
-        """Call a flow, `"self"`, a subagent, a tool or another agent. It starts when awaited.
+        """Call a flow, `"self"`, a subagent, a tool or another agent.
 
-        The input defaults to this flow's task, and for a tool to no arguments. Awaiting gives a
-        `CallResult`, or raises a `FlowOutcome`.
+        The call starts when its handle is awaited or gathered. Awaiting the handle returns a
+        `CallResult` or raises a `FlowOutcome`. For a tool, `input` is a dict of arguments and
+        defaults to none. For any other target, it defaults to this flow's task.
+
+            result = await ctx.call("measure", {"sample": "north"})
         """
-        return self.handle(CallRequest(target, input, place_of_caller(), **_known(options)))
+        request = CallRequest(target, input, place_of_caller(), **_checked(options))
+        return self._running.call(request)
 
     def start(
         self, target: str | Flow | type[Flow], input: Any = None, **options: Unpack[CallOptions]
     ) -> Handle:
-        """Like `call`, but the call starts now. It is cancelled if this flow ends first."""
-        return self.launch(CallRequest(target, input, place_of_caller(), **_known(options)))
+        """Make a call as `call` does, and start it now. It is cancelled if this flow ends first."""
+        request = CallRequest(target, input, place_of_caller(), **_checked(options))
+        handle = self._running.call(request)
+        state_of(handle).start(self._running.nursery)
+        return handle
 
     def react(self, task: Any = None) -> Handle:
-        """Have this agent work on `task` with its model and tools."""
-        return self.handle(CallRequest("self", task, place_of_caller()))
+        """Let this agent work on `task` with its model and tools, as `call("self", task)` does."""
+        return self._running.call(CallRequest("self", task, place_of_caller()))
 
     def check(self, target: str | Flow, model: str = "") -> None:
-        """Raise now what calling `target` would, if it is unknown, forbidden or has bad options."""
-        chosen = self.caller.relaying or acting_for_model.get()
-        self.caller.targets.check(target, model, chosen=chosen)
+        """Validate a target without calling it.
 
-    def launch(self, call: CallRequest) -> Handle:
-        return self.handle(call).start(self._nursery)
-
-    def handle(self, call: CallRequest) -> Handle:
-        prepared = self.caller.prepare(call)
-        intent = prepared.intent
-
-        async def work() -> CallResult:
-            return unwrap(intent, await prepared.run(), call.output)
-
-        return self._once(call.key, intent.digest, Handle(intent.id, intent.target, work))
-
-    def _once(self, key: str, fingerprint: str, handle: Handle) -> Handle:
-        if not key:
-            return handle
-        first, handle = self._keyed.setdefault(key, (fingerprint, handle))
-        if first != fingerprint:
-            raise FlowReplayMismatch(f"the key {key!r} was given to two different calls")
-        return handle
+        Raises `FlowTargetUnknown` if the target does not exist, `CallRefused` if a model chose it
+        and is not allowed to, and `CallFailed` if it is a flow with invalid options.
+        """
+        self._running.caller.check(target, model)
 
     def gather(
         self,
@@ -128,22 +148,25 @@ class Context:
         return_when: Literal["all", "any"] = "all",
         return_exceptions: bool = False,
     ) -> Awaitable[list[Any]]:
-        """Run calls or coroutines together, and give their results in the order of the calls.
+        """Run calls or coroutines concurrently, and return their results in the order given.
 
-        One failure cancels nothing: `GatherFailed` is raised once all have ended. With `"any"`,
-        those that have not ended are None, and keep running.
+        At most `limit` run at once. A failure does not cancel the others: `GatherFailed` is raised
+        after all have ended, unless `return_exceptions` asks for the errors in the list. With
+        `return_when="any"`, the calls that have not ended are None in the list and keep running.
+
+            north, south = await ctx.gather([ctx.react("north"), ctx.react("south")])
         """
         if return_when not in ("all", "any"):
-            raise ValueError(f'`return_when` is {return_when!r}; it must be "all" or "any"')
-        group = Group(self.attempt, place_of_caller(), calls, limit)
+            raise ValueError(f'`return_when` is {return_when!r}; it must be "all" or "any".')
+        group = CallGroup(self._running.recorder, place_of_caller(), calls, limit)
         return self._gather(group, return_when == "any", return_exceptions)
 
-    async def _gather(self, group: Group, first: bool, return_exceptions: bool) -> list[Any]:
-        results: list[Any] = [None] * len(group.handles)
+    async def _gather(self, group: CallGroup, first: bool, return_exceptions: bool) -> list[Any]:
+        results: list[Any] = [None] * len(group.calls)
         ended: Iterable[int] = range(len(results))
         if first and results:
-            group.start(self._nursery)
-            ended = await Arrivals(self.attempt, group).take()
+            group.start(self._running.nursery)
+            ended = await Completions(self._running.recorder, group).take()
         else:
             await group.finish()
         for index in ended:
@@ -154,11 +177,14 @@ class Context:
 
     def as_completed(
         self, calls: Iterable[Awaitable[Any]], *, limit: int | None = None
-    ) -> Arrivals:
-        """Yield each result, with its `index`, or error, with `details["index"]`, as it comes."""
-        group = Group(self.attempt, place_of_caller(), calls, limit)
-        group.start(self._nursery)
-        return Arrivals(self.attempt, group)
+    ) -> AsyncIterator[Any]:
+        """Start the calls, at most `limit` at once, and yield each result or error as it arrives.
+
+        The position of the call is a result's `index`, or an error's `details["index"]`.
+        """
+        group = CallGroup(self._running.recorder, place_of_caller(), calls, limit)
+        group.start(self._running.nursery)
+        return Completions(self._running.recorder, group)
 
     def ask(
         self,
@@ -169,75 +195,95 @@ class Context:
         reason: str = "",
         key: str = "",
     ) -> Handle:
-        """Ask the person, who may answer on another day. A chosen option comes in lower case."""
+        """Ask the user a question. The question is saved until it is answered.
+
+        `schema` is the type of the answer, or a JSON schema. With `options`, the answer is the
+        chosen option in lower case. `reason` tells the user why, and `key` is as for `call`.
+
+            if await ctx.ask("Save the summary?", schema=bool): ...
+        """
+        running = self._running
         json_schema = schema if isinstance(schema, dict) else adapter(schema).json_schema()
         asked = Question(
             text=question, json_schema=json_schema, options=tuple(options or ()), reason=reason
         )
         place, fingerprint = place_of_caller(), digest(pack(asked))
-        name = self.attempt.name(place, fingerprint, key)
-        id = self.attempt.id_of(name)
+        name = running.recorder.name(place, fingerprint, key)
+        id = running.recorder.id_of(name)
 
         async def work() -> Any:
-            outcome = await self.path.ask(name, asked, place=place, digest=fingerprint)
+            outcome = await running.pipeline.ask(name, asked, place=place, digest=fingerprint)
             if outcome.status != "done":
                 raise error_of(outcome, id)
             answer = unpack(outcome.value)
             return answer if options or isinstance(schema, dict) else typed(schema, answer)
 
-        return self._once(key, fingerprint, Handle(id, "question", work))
+        return running.deduplicate(key, fingerprint, Handle(id, "question", work))
 
     def step(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Handle:
-        """Run a plain or async function, and record its value. If it raises, `CallFailed` does.
+        """Run a plain or async function, and record its value.
 
-        After a crash in the middle it is not run again, unless it is marked `@idempotent`.
+        If the function raises, awaiting the handle raises `CallFailed`. A step that a crash
+        interrupts is not run again unless the function is marked `@idempotent`.
+
+            now = await ctx.step(time.time)
         """
         if not callable(function):
-            raise TypeError("pass the function and its arguments: ctx.step(f, x), not f(x)")
-        return self._steps.handle(place_of_caller(), partial(function, *arguments, **keywords))
+            raise TypeError(
+                "`ctx.step` takes a function and its arguments: write ctx.step(f, x), not f(x)."
+            )
+        work = partial(function, *arguments, **keywords)
+        return self._running.steps.handle(place_of_caller(), work)
 
-    def observe(self, look: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
-        """Record what `look`, which must have no effect, gives: it may wait, or read a clock."""
-        return self.attempt.observe(self.attempt.name(place_of_caller()), "observation", look)
+    def observe(self, function: Callable[[], Awaitable[Any]], /) -> Awaitable[Any]:
+        """Record the value of an async function that has no side effects.
+
+        The function may wait or read a clock. If a crash interrupts it, it runs again.
+        """
+        recorder = self._running.recorder
+        return recorder.observe(recorder.name(place_of_caller()), "observation", function)
 
     def record_event(self, event: Any) -> Awaitable[Any]:
-        """Add an event of your own to the task's events, once."""
-        return self._announce("event", event, place_of_caller())
+        """Add `event` to the task's events when awaited. A replay does not add it again."""
+        return self._emit("event", event, place_of_caller())
 
     def publish(self, view: Any) -> Awaitable[Any]:
-        """Show watchers the present state of the flow."""
-        return self._announce("view", view, place_of_caller())
+        """Show `view`, the current state of the flow, to the task's watchers when awaited."""
+        return self._emit("view", view, place_of_caller())
 
-    def _announce(self, kind: str, data: Any, place: str) -> Awaitable[Any]:
-        async def look() -> Any:
+    def _emit(self, kind: str, data: Any, place: str) -> Awaitable[Any]:
+        async def read() -> Any:
             return content(data)
 
-        return self.attempt.observe(self.attempt.name(place), kind, look)
+        recorder = self._running.recorder
+        return recorder.observe(recorder.name(place), kind, read)
 
     async def tool_results(self, handle: Handle | CallResult | str) -> list[CallResult]:
-        """What the tools that a child called gave it. Waits for a child that is still running."""
+        """Return the results of a child's successful tool calls.
+
+        `handle` is the child's handle, result or task id. A `Handle` is first run to its end.
+        """
         if isinstance(handle, Handle):
-            await handle.finish()
+            await state_of(handle).finish()
         task = handle if isinstance(handle, str) else handle.handle
-        records = await self.attempt.task_supervisor.ask(
-            GetChildren(token=self.attempt.token, task=task)
-        )
+        recorder = self._running.recorder
+        records = await recorder.task_supervisor.ask(GetChildren(token=recorder.token, task=task))
         return [
             unwrap(record.intent, record.outcome)
             for record in records
             if record.intent.kind == "tool" and record.outcome and record.outcome.status == "done"
         ]
 
-    @cached_property
-    def background(self) -> Background:
-        """The work that this agent's model has started and goes on without."""
-        return Background(self)
 
-    @cached_property
-    def surfaces(self) -> Surfaces:
-        """What this flow, and earlier messages of its conversation, have shown the person."""
-        return Surfaces(self.attempt, self.job.conversation)
+def running_flow(ctx: Context) -> RunningFlow:
+    """Return the internal state behind `ctx`. This is for Callboard's own flows."""
+    return ctx._running
 
-    @cached_property
-    def _steps(self) -> Steps:
-        return Steps(self.attempt, self.workspace)
+
+def _checked(options: CallOptions) -> CallOptions:
+    for name in options.keys() - CallOptions.__optional_keys__:
+        raise TypeError(
+            f"A call has no option {name!r}. A tool's arguments go in a dict: "
+            f'ctx.call(tool, {{"{name}": ...}})'
+        )
+    return options

@@ -19,7 +19,7 @@ from ..config.remote import local_path
 from ..execution.loader import PRIVATE
 from ..protocol import builtin_ids
 from ..protocol.specs import Code, FlowChoice, FlowSpec, Resolution
-from .results import CallFailed, FlowTargetUnknown
+from .errors import CallFailed, FlowTargetUnknown
 
 if TYPE_CHECKING:
     from .context import Context

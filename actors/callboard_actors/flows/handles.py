@@ -1,4 +1,4 @@
-"""Calls that have been named and perhaps started, and waiting for several at once."""
+"""Handles of calls, and groups of calls that run concurrently."""
 
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
@@ -10,52 +10,85 @@ from typing import Any, Self
 
 import trio
 
+from .errors import CallCancelled, FlowOutcome
 from .recorder import Recorder, branch, digest
-from .results import CallCancelled, CallResult, FlowOutcome
+from .results import CallResult
 
 
 @coroutine
-def _visibly(work: Any) -> Generator[Any, None, Any]:
-    """Await `work`. Its own `__await__` would hide its frames from `is_at_standstill`."""
+def _await_transparently(work: Any) -> Generator[Any, None, Any]:
+    """Await `work`. Its own `__await__` would hide its frames from `replay.is_blocked`."""
     return (yield from work)
 
 
 class Handle:
-    """A call. It starts when it is first awaited or gathered, and runs once."""
+    """A call that `ctx.call`, `ctx.start`, `ctx.ask` or `ctx.step` returned.
+
+    The call runs once. Unless `ctx.start` started it, it starts when the handle is first awaited or
+    gathered. Awaiting the handle returns the result or raises a `FlowOutcome`.
+    """
+
+    def __init__(self, id: str, target: str, work: Callable[[], Awaitable[Any]]) -> None:
+        self._state = CallState(id, target, work)
+
+    @property
+    def id(self) -> str:
+        """The id of the call's task."""
+        return self._state.id
+
+    @property
+    def handle(self) -> str:
+        """The same as `id`, under the name that results and errors use."""
+        return self._state.id
+
+    @property
+    def target(self) -> str:
+        """The name of what is called."""
+        return self._state.target
+
+    @property
+    def started(self) -> bool:
+        """Whether the call has started."""
+        return self._state.started
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return (yield from _await_transparently(self._state.get()))
+
+    def __repr__(self) -> str:
+        return f"<call of {self.target}: {self.id}>"
+
+
+def state_of(handle: Handle) -> "CallState":
+    """Return the internal state behind a handle."""
+    return handle._state
+
+
+class CallState:
+    """The progress of one call, and the means to run it."""
 
     def __init__(self, id: str, target: str, work: Callable[[], Awaitable[Any]]) -> None:
         self.id, self.target = id, target
         self.started = False
         self.ended = trio.Event()
         self.result: Any = None
-        """Once it has ended, what it gave, or its error."""
+        """The result or the error of the call, after it has ended."""
         self._work = work
         self._listeners: list[Callable[[], object]] = []
 
-    @property
-    def handle(self) -> str:
-        return self.id
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        return (yield from _visibly(self._get()))
-
-    def __repr__(self) -> str:
-        return f"<call of {self.target}: {self.id}>"
-
-    async def _get(self) -> Any:
+    async def get(self) -> Any:
+        """Finish the call, and return its result or raise its error."""
         await self.finish()
         if isinstance(self.result, FlowOutcome):
             raise self.result
         return self.result
 
-    def start(self, nursery: trio.Nursery) -> Self:
+    def start(self, nursery: trio.Nursery) -> None:
         if not self.started:
             self.started = True
             nursery.start_soon(self._run)
-        return self
 
     async def finish(self) -> None:
-        """Run the call in this task, or wait for whoever does."""
+        """Run the call in this trio task, or wait for it if it has already started."""
         if self.started:
             await self.ended.wait()
         else:
@@ -83,91 +116,93 @@ class Handle:
                 self._listeners.pop()()
 
 
-class Group:
-    """Calls that run together, at most `limit` at a time."""
+class CallGroup:
+    """Calls that run concurrently, at most `limit` at a time."""
 
     def __init__(
-        self, attempt: Recorder, place: str, calls: Iterable[Awaitable[Any]], limit: int | None
+        self, recorder: Recorder, place: str, calls: Iterable[Awaitable[Any]], limit: int | None
     ) -> None:
         if limit is not None and limit < 1:
-            raise ValueError(f"`limit` is {limit}; it must be at least 1, or None")
+            raise ValueError(f"`limit` is {limit}; it must be at least 1, or None.")
         calls = list(calls)
-        self.handles = [_handle(f"{place} {index}", call) for index, call in enumerate(calls)]
-        # By its calls, so that groups which concurrent tasks make in one place are told apart.
-        self.name = attempt.name(place, digest("".join(each.id for each in self.handles).encode()))
-        self._lanes = min(limit or len(self.handles), len(self.handles))
-        self._unstarted = deque(zip(self.handles, calls, strict=True))
+        self.calls = [_state_for(f"{place} {index}", call) for index, call in enumerate(calls)]
+        # The ids of the calls distinguish groups that concurrent tasks make at the same place.
+        self.name = recorder.name(place, digest("".join(each.id for each in self.calls).encode()))
+        self._worker_count = min(limit or len(self.calls), len(self.calls))
+        self._unstarted = deque(zip(self.calls, calls, strict=True))
 
     def start(self, nursery: trio.Nursery) -> None:
-        for _ in range(self._lanes):
-            nursery.start_soon(self._lane)
+        for _ in range(self._worker_count):
+            nursery.start_soon(self._worker)
 
     async def finish(self) -> None:
-        """Run them all. An exception that is not a call's outcome is raised as itself."""
+        """Run all the calls. An exception that is not a `FlowOutcome` is raised unchanged."""
         try:
             async with trio.open_nursery() as nursery:
                 self.start(nursery)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
-    async def _lane(self) -> None:
+    async def _worker(self) -> None:
         try:
             while self._unstarted:
                 await self._unstarted.popleft()[0].finish()
-        finally:  # If the group was cut short, Python would warn of each that was never awaited.
+        finally:  # Close the coroutines that never started, or Python warns about each of them.
             while self._unstarted:
                 if isinstance(call := self._unstarted.pop()[1], Coroutine):
                     call.close()
 
     def result(self, index: int) -> Any:
-        """What the call at `index` gave, or its error, marked with that index."""
-        result = self.handles[index].result
+        """Return the result or the error of the call at `index`, with that index set on it."""
+        result = self.calls[index].result
         if isinstance(result, FlowOutcome):
             result.details["index"] = index
         return replace(result, index=index) if isinstance(result, CallResult) else result
 
 
-def _handle(name: str, call: Awaitable[Any]) -> Handle:
+def _state_for(name: str, call: Awaitable[Any]) -> CallState:
     if isinstance(call, Handle):
-        return call
+        return state_of(call)
     if not isinstance(call, Awaitable):
-        raise TypeError(f"pass calls that have not been awaited, not a {type(call).__name__}")
+        raise TypeError(
+            f"Expected calls that have not been awaited, but got a {type(call).__name__}."
+        )
 
     async def work() -> Any:
         with branch(name):
             return await call
 
-    return Handle("", getattr(call, "__name__", ""), work)
+    return CallState("", getattr(call, "__name__", ""), work)
 
 
-class Arrivals:
-    """The calls of a group as they end. The order is recorded, and replayed."""
+class Completions:
+    """An iterator over the calls of a group as they end. The order is recorded and replayed."""
 
-    def __init__(self, attempt: Recorder, group: Group) -> None:
-        self._attempt, self._group = attempt, group
+    def __init__(self, recorder: Recorder, group: CallGroup) -> None:
+        self._recorder, self._group = recorder, group
         self._ended: OrderedDict[int, None] = OrderedDict()
         self._taken = 0
-        self._arrival = trio.Event()
-        for index, handle in enumerate(group.handles):
-            handle.when_ended(partial(self._arrive, index))
+        self._changed = trio.Event()
+        for index, handle in enumerate(group.calls):
+            handle.when_ended(partial(self._on_ended, index))
 
-    def _arrive(self, index: int) -> None:
+    def _on_ended(self, index: int) -> None:
         self._ended[index] = None
-        self._arrival.set()
+        self._changed.set()
 
-    async def take(self, most: int | None = None) -> list[int]:
-        """Wait for a call that has not been taken, and give the positions of all such."""
+    async def take(self, limit: int | None = None) -> list[int]:
+        """Wait for ended calls that are not yet taken, and return up to `limit` positions."""
 
-        async def look() -> list[int]:
+        async def read() -> list[int]:
             while not self._ended:
-                self._arrival = trio.Event()
-                await self._arrival.wait()
-            return list(islice(self._ended, most))
+                self._changed = trio.Event()
+                await self._changed.wait()
+            return list(islice(self._ended, limit))
 
         name = f"{self._group.name} arrival {self._taken}"
-        indices: list[int] = await self._attempt.observe(name, "arrival", look)
+        indices: list[int] = await self._recorder.observe(name, "arrival", read)
         for index in indices:
-            await self._group.handles[index].ended.wait()
+            await self._group.calls[index].ended.wait()
             del self._ended[index]
         self._taken += len(indices)
         return indices
@@ -176,7 +211,7 @@ class Arrivals:
         return self
 
     async def __anext__(self) -> Any:
-        if self._taken == len(self._group.handles):
+        if self._taken == len(self._group.calls):
             raise StopAsyncIteration
         [index] = await self.take(1)
         return self._group.result(index)

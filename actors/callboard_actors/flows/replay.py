@@ -1,18 +1,17 @@
-"""Giving a flow that runs again the outcomes that it saw before.
+"""Returns recorded outcomes to a flow that runs again, and detects when the flow is blocked.
 
-Three rules make that safe whatever order trio runs the flow's tasks in:
+Three rules make a replay safe in whatever order trio runs the flow's tasks:
 
-- Outcomes are given in the order in which they were recorded, so races end as they did.
-- A timeout ends as it did too. A call that the flow gave up on never returns, and one whose outcome
-  it saw cannot be cancelled, however long that has to wait for its turn.
-- A call with no outcome is held until every record has been claimed. If its input has changed, the
-  record of the old call is never claimed, the flow comes to a standstill, and `mismatch` says why.
-  The changed call never starts, so a side effect is not repeated under another name.
+- Outcomes are returned in their recorded order, so every race has the same winner as before.
+- Timeouts also end as before. A call that the flow abandoned never returns. A call whose outcome
+  the flow received cannot be cancelled, however long it waits for its turn.
+- A call with no recorded outcome waits until every record has been claimed. If its input has
+  changed, the record of the old call is never claimed, the flow blocks, and `mismatch` explains
+  why. The changed call never starts, so a side effect is not repeated under another id.
 
-Telling a flow that can go no further from one that is merely slow.
-
-trio shows where a task is suspended, but not whether it is about to run or has a deadline. An
-instrument learns those two facts. It slows the loop, so it is installed only while it is needed.
+The last rule needs `is_blocked`, which tells a blocked flow from a slow one. trio shows where a
+task is suspended, but not whether it is about to run or has a deadline. An instrument collects
+those two facts. It slows the event loop, so it is installed only while it is needed.
 """
 
 import math
@@ -27,29 +26,34 @@ from callboard_bus.codec import unpack
 
 from ..protocol.tasks import Intent, Outcome, Record, failure
 
-_WAITS_FOR_A_SIBLING = {"wait", "park", "send", "receive"}
-"""The functions in which trio's events, locks and channels put a task to sleep."""
+_SYNCHRONIZATION_FUNCTIONS = {"wait", "park", "send", "receive"}
+"""The functions in which trio's events, locks and channels suspend a task."""
 
 
 class Replay:
+    """The records of a flow's earlier attempts, which the calls of this attempt claim in order."""
+
     def __init__(self, records: Iterable[Record]) -> None:
-        """`records` are in the order of their outcomes."""
+        """Start a replay of `records`, which are sorted in the order of their outcomes."""
         self.unclaimed = {record.intent.id: record for record in records}
         self.finished = trio.Event()
         self.waiting: set[trio.lowlevel.Task] = set()
-        """The trio tasks that only the claiming of another record can move on."""
+        """The trio tasks that can continue only after another record is claimed."""
         self._due = OrderedDict(
             (id, trio.Event()) for id, record in self.unclaimed.items() if _was_seen(record)
         )
-        self._held: dict[str, Intent] = {}
+        self._deferred: dict[str, Intent] = {}
         self._retrying = False
         self._advance()
 
     async def claim(self, intent: Intent) -> Record | None:
-        """Wait until this call may go on. Without an outcome in the record, it has to be made."""
+        """Wait until this call may continue, and return its record if it has one.
+
+        The caller must make the call unless the record has an outcome.
+        """
         record = self.unclaimed.get(intent.id)
         if record is not None and record.intent.digest != intent.digest:
-            self._held[intent.id] = intent
+            self._deferred[intent.id] = intent
             await self._wait(trio.Event())
         self.unclaimed.pop(intent.id, None)
         if record is not None and _was_seen(record):
@@ -57,11 +61,11 @@ class Replay:
             return record
         self._advance()
         if record is not None and record.withdrawn:
-            await trio.Event().wait()  # Until whatever cancelled it the first time does so again.
+            await trio.Event().wait()  # The flow cancels this wait, as it did the first time.
         if not self.finished.is_set():
             self._retrying |= record is not None and record.retried
             if record is None:
-                self._held[intent.id] = intent
+                self._deferred[intent.id] = intent
             await self._wait(self.finished)
         return record
 
@@ -87,21 +91,23 @@ class Replay:
             self.finished.set()
 
     def release(self) -> None:
-        """Stop keeping the recorded order. Only after this can the whole flow be cancelled."""
+        """Stop enforcing the recorded order. The whole flow can be cancelled only after this."""
         while self._due:
             self._due.popitem()[1].set()
 
     def mismatch(self, flow: str) -> Outcome | None:
-        """Call this when the flow has come to a standstill. None means that it can now go on."""
+        """Return the failure that explains why the flow is blocked, or None if it can continue."""
         if self._retrying:
-            # What is unclaimed is how the flow dealt with a failure that has been taken back.
+            # The unclaimed records are the flow's handling of a failure that a resume has undone.
             self.release()
             self.finished.set()
             return None
         unclaimed = [record.intent for record in self.unclaimed.values()]
-        held = list(self._held.values())
-        pairs = ((old, new) for new in held[:100] for old in unclaimed if old.place == new.place)
-        recorded, tried = next(pairs, (next(iter(unclaimed), None), next(iter(held), None)))
+        deferred = list(self._deferred.values())
+        pairs = (
+            (old, new) for new in deferred[:100] for old in unclaimed if old.place == new.place
+        )
+        recorded, tried = next(pairs, (next(iter(unclaimed), None), next(iter(deferred), None)))
         details = {"recorded": _describe(recorded), "tried": _describe(tried)}
         return failure(
             "mismatch",
@@ -122,8 +128,8 @@ def _describe(intent: Intent | None) -> str:
     return f"{intent.target}({unpack(intent.input)!r:.300}) at {intent.place}"
 
 
-class _Activity(trio.abc.Instrument):
-    """Records when each task of a loop was last active, and which went to sleep with a deadline."""
+class _ActivityInstrument(trio.abc.Instrument):
+    """Records when each trio task was last active, and which tasks wait with a deadline."""
 
     def __init__(self) -> None:
         self.users = 0
@@ -149,14 +155,14 @@ class _Activity(trio.abc.Instrument):
             self.timed.add(task)
 
 
-_activity = RunVar[_Activity | None]("activity", default=None)
+_activity = RunVar[_ActivityInstrument | None]("activity", default=None)
 
 
 @contextmanager
-def observing_tasks() -> Iterator[_Activity]:
+def observing_tasks() -> Iterator[_ActivityInstrument]:
     """Observe this loop's tasks during the block. Blocks that overlap share one instrument."""
     if (activity := _activity.get()) is None:
-        _activity.set(activity := _Activity())
+        _activity.set(activity := _ActivityInstrument())
         trio.lowlevel.add_instrument(activity)
     activity.users += 1
     try:
@@ -168,12 +174,12 @@ def observing_tasks() -> Iterator[_Activity]:
             trio.lowlevel.remove_instrument(activity)
 
 
-async def is_blocked(root: Task, excused: Container[Task], *, deadlines: bool) -> bool:
-    """Whether `root` and all below it wait only for one another, or are `excused`.
+async def is_blocked(root: Task, ignored: Container[Task], *, deadlines: bool) -> bool:
+    """Return whether `root` and its descendants all wait for one another or are `ignored`.
 
-    A task that sleeps, waits for I/O or a thread, or is about to run, can still move the flow on.
-    With `deadlines`, so can one whose wait for another will time out. That needs `observing_tasks`
-    to have been entered before `root` first ran.
+    A task that sleeps, waits for I/O or a thread, or is about to run is not blocked. With
+    `deadlines`, neither is a task whose wait will time out. That option requires that
+    `observing_tasks` was entered before `root` first ran.
     """
     with observing_tasks() as activity:
         start = activity.clock = activity.clock + 1
@@ -191,9 +197,9 @@ async def is_blocked(root: Task, excused: Container[Task], *, deadlines: bool) -
             return False
         timed = timed_from_above or task in activity.timed
         joining = nursery_exit in codes
-        if not joining and task not in excused:
+        if not joining and task not in ignored:
             place = names[names.index("wait_task_rescheduled") - 1]
-            if place not in _WAITS_FOR_A_SIBLING or (deadlines and timed):
+            if place not in _SYNCHRONIZATION_FUNCTIONS or (deadlines and timed):
                 return False
         # A nursery may have been given a deadline after its children went to sleep.
         for nursery in (nurseries := task.child_nurseries):

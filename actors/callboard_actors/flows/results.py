@@ -1,43 +1,70 @@
-"""How a call's outcome reaches a flow: as a `CallResult`, or as a typed error."""
+"""`CallResult`, and the conversions between stored outcomes and the results or errors of calls.
 
-from collections.abc import Mapping, Sequence
+Plugins import this module as `clio_agent.flows.outcomes`, so every class of `errors` must remain
+importable from it.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, get_args
+from typing import Any, get_args
 
-from callboard_bus import CallboardError, CodecError, RemoteError
+from callboard_bus import CodecError, RemoteError
 from callboard_bus.codec import pack, unpack
 from callboard_bus.errors import SIGNS_OF_ASYNCIO, unwrap_group
 
 from ..execution.serialization import as_text, jsonable, text_of
 from ..protocol.tasks import Outcome, Reason, failure
+from .errors import (
+    CallCancelled,
+    CallFailed,
+    CallInterrupted,
+    CallRefused,
+    FlowLimitExceeded,
+    FlowOutcome,
+    FlowReplayMismatch,
+    FlowStall,
+    FlowTargetUnknown,
+    GatherFailed,
+    TaskStateUncertain,
+)
 
 
 @dataclass(frozen=True)
 class CallResult:
-    """What a call gave. A child's other outputs read as attributes or as items."""
+    """The result of a call. The callee's other outputs can be read as attributes or as items.
+
+    result = await ctx.call("council", "Which site is best?")
+    print(result.answer, result.answers, result["answers"])
+    """
 
     answer: Any
-    """An agent's or a flow's answer. For a tool, its value as text."""
+    """The answer of an agent or a flow. For a tool, it is the returned value as text."""
     value: Any
-    """What a tool returned, or a typed answer. Otherwise the same as `answer`."""
+    """The value that a tool returned, or a typed answer. Otherwise it equals `answer`."""
     handle: str = ""
-    """The task's id."""
+    """The id of the call's task."""
     target: str = ""
+    """The name of the flow, agent or tool that was called."""
     model: str = ""
+    """The model that the flow or agent ran with."""
     index: int | None = None
-    """Its position among the calls that were gathered."""
+    """The position of the call among those that were gathered."""
     outputs: Mapping[str, Any] = field(default_factory=dict)
+    """The callee's other outputs, by name."""
 
     @property
     def response_text(self) -> str:
+        """The answer as text."""
         return text_of(self.answer)
 
     @property
     def output(self) -> Any:
+        """The same as `value`."""
         return self.value
 
     @property
     def workflow_state(self) -> Any:
+        """The output `workflow_state`, or else the statuses of a workflow's steps, or else `{}`."""
         return self.outputs.get("workflow_state") or self.outputs.get("workflow") or {}
 
     def __getattr__(self, name: str) -> Any:
@@ -52,111 +79,11 @@ class CallResult:
         return name == "answer" or name in self.outputs
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Return the output `name`, or `default` if there is no such output."""
         return self.answer if name == "answer" else self.outputs.get(name, default)
 
     def __str__(self) -> str:
         return self.response_text
-
-
-class FlowOutcome(CallboardError):
-    """A call did not give a result. `handle` is its task's id, and `reason` a short code."""
-
-    default_reason: ClassVar[Reason] = "error"
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        reason: Reason = "",
-        details: Mapping[str, Any] | None = None,
-        handle: str = "",
-        uncertain: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.reason: Reason = reason or self.default_reason
-        self.details = dict(details or {})
-        self.handle = handle
-        self.uncertain = uncertain
-        """Something that cannot safely be repeated may or may not have happened."""
-        self.causes: tuple[str, ...] = (handle,) if handle else ()
-
-    def blame(self, errors: Sequence["FlowOutcome"]) -> None:
-        """Say that this error comes of those, so that a resume can take them up."""
-        self.causes = tuple(cause for error in errors for cause in error.causes)
-        self.uncertain = any(error.uncertain for error in errors)
-        self.details |= {
-            key: error.details[key]
-            for key in ("limit", "misconfigured")  # What the person has to put right.
-            for error in errors
-            if key in error.details
-        }
-
-
-class CallFailed(FlowOutcome):
-    """The callee raised, timed out or could not be reached."""
-
-
-class CallCancelled(FlowOutcome):
-    default_reason = "cancelled"
-
-
-class CallInterrupted(FlowOutcome):
-    """The callee's node died every time that it was tried."""
-
-    default_reason = "interrupted"
-
-
-class CallRefused(FlowOutcome):
-    """A hook, the approval policy or the user said no."""
-
-    default_reason = "refused"
-
-
-class TaskStateUncertain(FlowOutcome):
-    """The call started and its outcome is unknown. It is not run again unless a person says so."""
-
-    default_reason = "lost"
-
-
-class FlowTargetUnknown(FlowOutcome):
-    default_reason = "unknown_target"
-
-
-class FlowLimitExceeded(FlowOutcome):
-    default_reason = "limit"
-
-
-class FlowReplayMismatch(FlowOutcome):
-    default_reason = "mismatch"
-
-
-class GatherFailed(FlowOutcome):
-    """Some of the gathered calls failed. `results` has every call's result or error, in order."""
-
-    def __init__(self, results: Sequence[Any]) -> None:
-        self.results = list(results)
-        errors = [result for result in results if isinstance(result, FlowOutcome)]
-        super().__init__(f"{len(errors)} of {len(results)} calls failed; the first: {errors[0]}")
-        self.blame(errors)
-
-
-class FlowStall(FlowOutcome):
-    """The flow cannot go on. `stall` is a code of its author's choosing."""
-
-    default_reason = "stall"
-
-    def __init__(
-        self,
-        stall: str,
-        message: str = "",
-        *,
-        step: str = "",
-        predicate: Any = None,
-        observed: Any = None,
-    ) -> None:
-        self.stall, self.step, self.predicate, self.observed = stall, step, predicate, observed
-        details = {"stall": stall, "step": step, "predicate": predicate, "observed": observed}
-        super().__init__(message or stall, details=details)
 
 
 _ERRORS: dict[Reason, type[FlowOutcome]] = {
@@ -174,7 +101,7 @@ _ERRORS: dict[Reason, type[FlowOutcome]] = {
 
 
 def error_of(outcome: Outcome, handle: str) -> FlowOutcome:
-    """The error that a flow is given for an outcome other than `done`."""
+    """Return the error that a flow receives for an outcome whose status is not `done`."""
     error: FlowOutcome
     if outcome.reason == "stall":
         about = {key: outcome.details.get(key) for key in ("predicate", "observed")}
@@ -191,7 +118,7 @@ def error_of(outcome: Outcome, handle: str) -> FlowOutcome:
 
 
 def status_of(result: object) -> str:
-    """The status of the call that gave this result or error."""
+    """Return the status of the call that produced this result or error."""
     match result:
         case CallCancelled():
             return "cancelled"
@@ -202,14 +129,14 @@ def status_of(result: object) -> str:
     return "done"
 
 
-_ON_TRIO = (
+_ASYNCIO_HINT = (
     ". Flows run on trio: put asyncio code in a tool, or in a plain function that calls "
     "`asyncio.run` and is given to `ctx.step`"
 )
 
 
 def failure_of(error: BaseException) -> Outcome:
-    """The outcome of a flow or a step that raised `error`."""
+    """Return the outcome of a flow or a step that raised `error`."""
     error = unwrap_group(error)
     if isinstance(error, BaseExceptionGroup):
         leaves = [unwrap_group(leaf) for leaf in error.exceptions]
@@ -217,9 +144,9 @@ def failure_of(error: BaseException) -> Outcome:
             error = GatherFailed(leaves)
     if isinstance(error, FlowOutcome):
         # A flow whose child was cancelled has failed: nobody cancelled the flow itself.
-        is_its_own = error.reason != "cancelled" and error.reason in get_args(Reason)
+        keeps_reason = error.reason != "cancelled" and error.reason in get_args(Reason)
         return failure(
-            error.reason if is_its_own else "error",
+            error.reason if keeps_reason else "error",
             str(error),
             details=jsonable(content(error.details)),
             causes=error.causes,
@@ -227,18 +154,19 @@ def failure_of(error: BaseException) -> Outcome:
         )
     remote = RemoteError.of(error)
     cause = error.__cause__ or error.__context__
-    blame = cause if isinstance(cause, FlowOutcome) else FlowOutcome("")
+    origin = cause if isinstance(cause, FlowOutcome) else FlowOutcome("")
+    used_asyncio = any(sign in str(error) for sign in SIGNS_OF_ASYNCIO)
     return failure(
         "error",
-        str(remote) + _ON_TRIO * any(sign in str(error) for sign in SIGNS_OF_ASYNCIO),
+        str(remote) + (_ASYNCIO_HINT if used_asyncio else ""),
         traceback=remote.traceback,
-        causes=blame.causes,
-        uncertain=blame.uncertain,
+        causes=origin.causes,
+        uncertain=origin.uncertain,
     )
 
 
 def outcome_of(returned: Any) -> Outcome:
-    """The outcome of a flow that returned text, a mapping with `answer`, a result, or data."""
+    """Return the outcome of a flow that returned text, data, a result or a mapping of outputs."""
     outputs: dict[str, Any]
     if isinstance(returned, CallResult):
         outputs = {**returned.outputs, "answer": returned.answer}
@@ -255,6 +183,7 @@ def outcome_of(returned: Any) -> Outcome:
 
 
 def result_of(outcome: Outcome, is_flow: bool, **about: Any) -> CallResult:
+    """Return the result for an outcome whose status is `done`."""
     value = unpack(outcome.value)
     if not is_flow:
         outputs = value if isinstance(value, dict) else outcome.details
@@ -264,7 +193,7 @@ def result_of(outcome: Outcome, is_flow: bool, **about: Any) -> CallResult:
 
 
 def content(value: Any) -> Any:
-    """`value`, with each result inside it replaced by what it holds."""
+    """Return `value` with each nested result replaced by its value, and each error by a dict."""
     if isinstance(value, CallResult):
         return value.value
     if isinstance(value, FlowOutcome):

@@ -1,9 +1,7 @@
-"""The actor that runs one agent, subagent or flow.
+"""The actor that runs one agent, subagent or flow, with the hooks for its start and end.
 
-It keeps nothing that matters. Whenever the ledger asks, it runs the flow from the top, and what
-the flow has done before comes back from the journal.
-
-A flow between the hooks that mark its start and its end.
+The actor has no durable state. On each request from the task supervisor it runs the flow from the
+top, and the calls that the flow made before are replayed from the journal.
 """
 
 import math
@@ -16,7 +14,7 @@ import trio
 from callboard_bus import CallboardError
 from callboard_bus.codec import pack, unpack
 
-from ..config import remote as edge
+from ..config import remote
 from ..core import SystemActor, handler
 from ..execution.loader import load
 from ..execution.serialization import text_of
@@ -32,20 +30,22 @@ from ..protocol.messages import (
 )
 from ..protocol.specs import Resolution
 from ..protocol.tasks import EPILOGUE, Outcome, failure
-from .context import Context
 from .flow import Flow, code_of
 from .recorder import Recorder
 from .replay import Replay, is_blocked, observing_tasks
 from .results import failure_of, outcome_of
+from .running import RunningFlow
 from .transcript import COMPACT, earlier_messages
 
-_LOOK_AGAIN = 0.1
-_KEPT_RESOLUTIONS = 256
+_POLL_SECONDS = 0.1
+_MAX_CACHED_RESOLUTIONS = 256
 _resolutions: OrderedDict[str, Resolution] = OrderedDict()
-"""They are named by their content, so one node's actors can share them."""
+"""A cache by checksum. A checksum identifies the content, so a node's actors can share it."""
 
 
 class FlowRunner(SystemActor):
+    """The actor that runs the flow of one task."""
+
     kind = "flow"
     concurrency = math.inf
 
@@ -60,23 +60,22 @@ class FlowRunner(SystemActor):
         while page.more:
             page = await run.task_supervisor.ask(NextPage(token=run.token))
             records += page.records
-        attempt = Recorder(self.system, run, Replay(records))
+        recorder = Recorder(self.system, run, Replay(records))
         records.clear()
-        self._live = trio.lowlevel.current_task(), attempt
+        self._live = trio.lowlevel.current_task(), recorder
         try:
-            return await _attempt(run, attempt, await _resolution(run))
+            return await _run_attempt(run, recorder, await _get_resolution(run))
         finally:
             self._live = None
+            # The reply travels on a different link from the records, and must not overtake them.
             with trio.CancelScope(shield=True):
-                await run.task_supervisor.ask(
-                    Barrier()
-                )  # The reply takes another link than the records.
+                await run.task_supervisor.ask(Barrier())
 
     @handler
     async def mail(self, message: Mail) -> None:
         self._mail += message.mail[len(self._mail) :]
         if self._live:
-            self._live[1].news.unpark_all()
+            self._live[1].inbox_changed.unpark_all()
 
     @handler
     async def watched(self, message: Watched) -> None:
@@ -87,57 +86,61 @@ class FlowRunner(SystemActor):
     async def is_blocked(self, message: IsBlocked) -> bool:
         if self._live is None:
             return False
-        task, attempt = self._live
-        replayed = attempt.replay.finished.is_set()
-        return replayed and await is_blocked(task, attempt.waiting, deadlines=False)
+        task, recorder = self._live
+        replayed = recorder.replay.finished.is_set()
+        return replayed and await is_blocked(task, recorder.waiting, deadlines=False)
 
 
 class AgentFlowRunner(FlowRunner):
+    """A `FlowRunner` that is listed as an agent."""
+
     kind = "agent"
 
 
 class SubagentFlowRunner(FlowRunner):
+    """A `FlowRunner` that is listed as a subagent."""
+
     kind = "subagent"
 
 
-async def _resolution(run: RunFlow) -> Resolution:
+async def _get_resolution(run: RunFlow) -> Resolution:
     assert run.intent.job is not None
     checksum = run.intent.job.resolution
     if checksum not in _resolutions:
         found = await run.task_supervisor.ask(GetResolution(token=run.token, checksum=checksum))
-        if edge.remote:
-            await trio.to_thread.run_sync(_fetch_code, edge.remote, found, abandon_on_cancel=True)
+        if remote.remote:
+            await trio.to_thread.run_sync(_fetch_code, remote.remote, found, abandon_on_cancel=True)
         _resolutions[checksum] = found
-        if len(_resolutions) > _KEPT_RESOLUTIONS:
+        if len(_resolutions) > _MAX_CACHED_RESOLUTIONS:
             _resolutions.popitem(last=False)
     return _resolutions[checksum]
 
 
-def _fetch_code(remote: edge.RemoteAccess, resolution: Resolution) -> None:
-    """Fetch all that may be imported on this node's loop. What fails is reported if it is used."""
+def _fetch_code(access: remote.RemoteAccess, resolution: Resolution) -> None:
+    """Download the code that this node's event loop may import. A failure is reported on use."""
     in_flow = [tool.code for tool in resolution.tools if tool.in_flow]
     for code in [flow.code for flow in resolution.flows] + in_flow:
         if code and code.root:
             with suppress(CallboardError):
-                remote.code(code)
+                access.code(code)
 
 
-async def _attempt(run: RunFlow, attempt: Recorder, resolution: Resolution) -> Outcome:
-    """Run the flow until it ends, or until its replay can go no further."""
+async def _run_attempt(run: RunFlow, recorder: Recorder, resolution: Resolution) -> Outcome:
+    """Run the flow until it ends or its replay is blocked."""
     job = run.intent.job
     assert job is not None
     outcomes: list[Outcome] = []
 
     def end(outcome: Outcome) -> None:
         outcomes.append(outcome)
-        attempt.closing = True
+        recorder.closing = True
         nursery.cancel_scope.cancel()
 
     async def forward() -> None:
         try:
             async with trio.open_nursery() as calls:
-                ctx = Context(run, attempt, resolution, flow, code, calls)
-                end(await run_hooked(flow, ctx))
+                running = RunningFlow(run, recorder, resolution, flow, code, calls)
+                end(await _run_with_hooks(flow, running))
         except (Exception, SystemExit) as error:
             end(failure_of(error))
 
@@ -147,30 +150,30 @@ async def _attempt(run: RunFlow, attempt: Recorder, resolution: Resolution) -> O
     except Exception as error:
         outcome = failure_of(error)
         if outcome.reason == "arguments" and not run.intent.parent:
-            # The person chose these options, and a resume would keep them.
+            # The user chose these options, and a resume would keep them.
             return outcome.model_copy(update={"details": {"misconfigured": ""}})
         return outcome
     if flow.max_concurrency:
-        attempt.permits = trio.Semaphore(flow.max_concurrency)
-    caps = {"depth": flow.max_depth, "calls": flow.max_model_calls, "tokens": flow.budget_tokens}
-    if any(caps.values()):
-        await run.task_supervisor.tell(SetLimits(token=run.token, **caps))
+        recorder.permits = trio.Semaphore(flow.max_concurrency)
+    limits = {"depth": flow.max_depth, "calls": flow.max_model_calls, "tokens": flow.budget_tokens}
+    if any(limits.values()):
+        await run.task_supervisor.tell(SetLimits(token=run.token, **limits))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(forward)
         [task] = nursery.child_tasks
-        if mismatch := await _watch(attempt.replay, task, flow.id):
+        if mismatch := await _detect_mismatch(recorder.replay, task, flow.id):
             end(mismatch)
     return outcomes[0]
 
 
-async def _watch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome | None:
-    """Wait until the replay is over, or has come to a standstill on a mismatch."""
+async def _detect_mismatch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome | None:
+    """Wait until the replay finishes, or return the mismatch that blocks it."""
     if replay.finished.is_set():
         return None
     try:
         with observing_tasks():
             while not replay.finished.is_set():
-                with trio.move_on_after(_LOOK_AGAIN):
+                with trio.move_on_after(_POLL_SECONDS):
                     await replay.finished.wait()
                     break
                 if await is_blocked(task, replay.waiting, deadlines=True):
@@ -180,32 +183,40 @@ async def _watch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome
         replay.release()
 
 
-async def run_hooked(flow: Flow, ctx: Context) -> Outcome:
-    """Only a top-level task and a subagent have such hooks. What the flow raises is its outcome."""
-    intent, fire = ctx.run.intent, ctx.path.fire
+async def _run_with_hooks(flow: Flow, running: RunningFlow) -> Outcome:
+    """Run the flow between its start and end hooks. An exception becomes its outcome.
+
+    Only top-level tasks and subagents have these hooks.
+    """
+    intent, fire = running.request.intent, running.pipeline.fire
     is_session = not intent.parent and intent.target != COMPACT
     scope = "session" if is_session else "subagent" if intent.kind == "subagent" else ""
-    about: dict[str, Any] = {"payload": {"agent": ctx.resolution.agent, "target": intent.target}}
-    hooked = scope and ctx.resolution.hooks
+    about: dict[str, Any] = {
+        "payload": {"agent": running.resolution.agent, "target": intent.target}
+    }
+    hooked = scope and running.resolution.hooks
     if hooked:
-        about["prompt"] = text_of(ctx.task)
-        is_resumed = ctx.path.wants("session_start") and await earlier_messages(ctx)
+        about["prompt"] = text_of(running.task)
+        is_resumed = running.pipeline.wants("session_start") and await earlier_messages(running)
         if scope == "subagent" or not is_resumed:
             await fire("", f"{scope}_start", **about)
     if scope == "session" and (verdict := await fire("", "prompt_submit", **about)).refused:
         outcome = failure("refused", verdict.reason)
     else:
         try:
-            outcome = outcome_of(await flow.forward(ctx.task, ctx))
+            outcome = outcome_of(await flow.forward(running.task, running.context))
         except (Exception, SystemExit) as error:
             outcome = failure_of(error)
     if outcome.status == "done":
-        outcome = outcome.model_copy(update={"details": {"model": ctx.model}})
-    return await _conclude(ctx, scope, outcome, about) if hooked else outcome
+        outcome = outcome.model_copy(update={"details": {"model": running.model}})
+    return await _run_end_hooks(running, scope, outcome, about) if hooked else outcome
 
 
-async def _conclude(ctx: Context, scope: str, outcome: Outcome, about: dict[str, Any]) -> Outcome:
-    name, fire = EPILOGUE, ctx.path.fire
+async def _run_end_hooks(
+    running: RunningFlow, scope: str, outcome: Outcome, about: dict[str, Any]
+) -> Outcome:
+    """Run the hooks for the end of a flow, and return the outcome as they revised it."""
+    name, fire = EPILOGUE, running.pipeline.fire
     about["payload"] |= {"status": outcome.status, "error": outcome.error}
     if outcome.status == "done":
         outputs = unpack(outcome.value)

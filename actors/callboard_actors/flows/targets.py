@@ -1,33 +1,36 @@
-"""What a name in a call stands for, and what a model may not name."""
+"""Looks up the target of a call by name, and restricts the targets that a model may choose."""
 
 from difflib import get_close_matches
 
 from ..execution.loader import load
 from ..protocol.specs import FlowSpec, Resolution, SubagentSpec, ToolSpec
+from .errors import CallRefused, FlowTargetUnknown
 from .flow import LIMITS, Flow, code_of
-from .results import CallRefused, FlowTargetUnknown
 
 Target = str | Flow | ToolSpec | SubagentSpec
-"""Once it has been found, text is `self` or a `marketplace/agent`."""
+"""The target of a call. After `Targets.find`, a string is `self` or `marketplace/agent`."""
 
-_FROM_A_FILE = ("script:", "local:", "replay:")
+_FILE_BACKED_MODELS = ("script:", "local:", "replay:")
 
 
 def tool_name(subagent: SubagentSpec) -> str:
-    """The name under which a model is offered a subagent, and under which hooks see it."""
+    """Return the tool name under which models and hooks see a subagent."""
     safe = (c if c.isascii() and (c.isalnum() or c in "_-") else "_" for c in subagent.id)
     return f"subagent_{''.join(safe)}"
 
 
 def label_of(target: Target) -> str:
+    """Return the name under which a call of `target` is recorded."""
     if isinstance(target, Flow | SubagentSpec):
         return target.id
     if isinstance(target, str | ToolSpec):
         return target if isinstance(target, str) else target.name
-    raise TypeError(f"{target!r} is not a name or a Flow. To run a function, use `ctx.step`")
+    raise TypeError(f"{target!r} is not a name or a Flow. To run a function, use `ctx.step`.")
 
 
 class Targets:
+    """The flows, subagents, tools and agents that one agent can call."""
+
     def __init__(self, resolution: Resolution, model: str) -> None:
         self._resolution, self._model = resolution, model
         self._named: dict[str, str | FlowSpec | ToolSpec | SubagentSpec] = {
@@ -40,33 +43,34 @@ class Targets:
             "self": "self",
         }
 
-    def find(self, target: Target, model: str = "", *, chosen: bool = False) -> Target:
-        """Raises `FlowTargetUnknown`; and `CallRefused` if a model has `chosen` what it may not.
+    def find(self, target: Target, model: str = "", *, by_model: bool = False) -> Target:
+        """Return the target, or raise `FlowTargetUnknown`.
 
-        A model reaches only what its agent offers it, lifts no flow's limits, and names no model
-        that would read a file or start a download.
+        With `by_model`, only the targets that the agent offers to its model are found.
+        `CallRefused` is then raised if the call sets a flow's limits, or names a model that would
+        read a file or start a download.
         """
-        found = self._by_name(target, chosen) if isinstance(target, str) else target
+        found = self._by_name(target, by_model) if isinstance(target, str) else target
         if type(found) is Flow:
             code_of(self._resolution, found.id)
-        if chosen:
+        if by_model:
             options = found.choice.options if isinstance(found, Flow) else {}
             for name in options.keys() & LIMITS:
                 raise CallRefused(f"a model may not set {name}")
             for name in {model, str(options.get("model", ""))} - {self._model}:
-                if name.strip().lower().startswith(_FROM_A_FILE):
+                if name.strip().lower().startswith(_FILE_BACKED_MODELS):
                     raise CallRefused(f"a model may not choose the model {name}")
         return found
 
-    def check(self, target: Target, model: str = "", *, chosen: bool = False) -> None:
-        """Like `find`, and raises `CallFailed` for a flow's wrong options, before it starts."""
-        if type(found := self.find(target, model, chosen=chosen)) is Flow:
+    def check(self, target: Target, model: str = "", *, by_model: bool = False) -> None:
+        """Validate a target as `find` does, and raise `CallFailed` for invalid flow options."""
+        if type(found := self.find(target, model, by_model=by_model)) is Flow:
             load(code_of(self._resolution, found.id))(**found.choice.options)
 
-    def _by_name(self, name: str, chosen: bool) -> Target:
+    def _by_name(self, name: str, by_model: bool) -> Target:
         found = self._named.get(name)
-        if found is None or (chosen and not _is_offered(found)):
-            names = [key for key, each in self._named.items() if not chosen or _is_offered(each)]
+        if found is None or (by_model and not _is_offered(found)):
+            names = [key for key, each in self._named.items() if not by_model or _is_offered(each)]
             close = ", ".join(get_close_matches(name, names, n=3) or sorted(names)[:30])
             raise FlowTargetUnknown(
                 f"there is no subagent, flow, tool or agent {name!r}. Try: {close}"

@@ -1,7 +1,4 @@
-"""A tool that an actor serves, as the call path sees it. The other kind is in `in_flow`.
-
-A tool that takes `ctx`. It acts only through that, so it is replayed as part of its flow.
-"""
+"""The two kinds of `Callee`: a tool that an actor hosts, and a tool that runs inside the flow."""
 
 from __future__ import annotations
 
@@ -31,15 +28,17 @@ from .recorder import Recorder, branch
 from .results import content, failure_of
 
 if TYPE_CHECKING:
-    from .context import Context
+    from .running import RunningFlow
 
 acting_for_model: ContextVar[bool] = ContextVar("acting_for_model", default=False)
-"""True inside such a tool if a model called it. The calls that it makes then need approval too."""
+"""True inside an inline tool that a model called. That tool's own calls then need approval."""
 
 
 @dataclass
 class HostedTool:
-    attempt: Recorder
+    """A tool that a host actor runs: a Python function or a tool of an MCP server."""
+
+    recorder: Recorder
     tool: ToolSpec
     servers: tuple[ServerSpec, ...]
     workspace: str
@@ -49,7 +48,7 @@ class HostedTool:
         tool = self.tool
         message = Check(tool=tool.remote_name or tool.name, arguments=arguments, code=tool.code)
         for _ in range(2):
-            with suppress(ActorLost):  # Checking has no effect, so it can be asked for again.
+            with suppress(ActorLost):  # A check has no side effects, so it is safe to retry.
                 return await (await self._host()).ask(message)
         return await (await self._host()).ask(message)
 
@@ -63,9 +62,9 @@ class HostedTool:
             return ToolResult(error=str(error), fault="transport")
 
     async def deliver(self, intent: Intent) -> Outcome:
-        return await self.attempt.submit(intent, self._address)
+        return await self.recorder.submit(intent, self._route)
 
-    async def _address(self, submit: SubmitCall) -> None:
+    async def _route(self, submit: SubmitCall) -> None:
         tool = self.tool
         submit.tool, submit.code = tool.remote_name or tool.name, tool.code
         if tool.code and tool.code.root and tool.placement not in ("", CALLER):
@@ -77,12 +76,14 @@ class HostedTool:
             submit.unavailable = f"{tool.name} is not available: {error}"
 
     async def _host(self) -> Ref[Any]:
-        return await host_for(self.attempt.system, self.tool, self.servers, self.workspace)
+        return await host_for(self.recorder.system, self.tool, self.servers, self.workspace)
 
 
 @dataclass
 class InlineTool:
-    ctx: Context
+    """A tool that takes `ctx`. It acts only through `ctx`, so it is replayed with its flow."""
+
+    running: RunningFlow
     tool: ToolSpec
     name: str
 
@@ -101,26 +102,31 @@ class InlineTool:
     async def deliver(self, intent: Intent) -> Outcome:
         token, began = acting_for_model.set(intent.by_model), trio.current_time()
         try:
-            with branch(self.name), trio.move_on_after(intent.timeout or math.inf) as clock:
-                outcome = await self._mishap(intent) or await self._run(unpack(intent.input))
+            with branch(self.name), trio.move_on_after(intent.timeout or math.inf) as scope:
+                outcome = await self._inject_fault(intent) or await self._run(unpack(intent.input))
         finally:
             acting_for_model.reset(token)
-        if clock.cancelled_caught:
+        if scope.cancelled_caught:
             error = f"{intent.target} did not finish within {intent.timeout:g} s"
             outcome = failure("timeout", error, uncertain=not intent.repeatable)
-        return await self.ctx.attempt.record(intent, outcome, trio.current_time() - began)
+        return await self.running.recorder.record(intent, outcome, trio.current_time() - began)
 
-    async def _mishap(self, intent: Intent) -> Outcome | None:
-        """It has no node of its own to kill, and a replay is not delayed again."""
-        if (mishap := intent.mishap) is None:
+    async def _inject_fault(self, intent: Intent) -> Outcome | None:
+        """Apply the intent's injected fault, and return the failure if it is an error.
+
+        An inline tool has no node of its own to kill. A replay skips the delay.
+        """
+        if (fault := intent.mishap) is None:
             return None
-        if self.ctx.attempt.is_recorded(self.name):
-            mishap = mishap.model_copy(update={"delay": 0})
-        return failure("error", error) if (error := await mishap.strike(intent.target)) else None
+        if self.running.recorder.is_recorded(self.name):
+            fault = fault.model_copy(update={"delay": 0})
+        return failure("error", error) if (error := await fault.strike(intent.target)) else None
 
     async def _run(self, arguments: dict[str, Any]) -> Outcome:
         try:
-            value = self._declaration.function(self.ctx, **self._declaration.check(arguments))
+            value = self._declaration.function(
+                self.running.context, **self._declaration.check(arguments)
+            )
             value = await value if inspect.isawaitable(value) else value
             return Outcome(value=pack(content(value), "the result"))
         except InvalidArguments as error:

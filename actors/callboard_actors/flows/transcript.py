@@ -1,4 +1,4 @@
-"""A conversation, read off the tasks that made it. No message is stored a second time for this."""
+"""Rebuilds a conversation from the records of its tasks, so that no message is stored twice."""
 
 from __future__ import annotations
 
@@ -21,20 +21,20 @@ from ..protocol.messages import GetTurns, Turn, all_turns
 from ..protocol.tasks import Intent, Outcome, Record
 
 if TYPE_CHECKING:
-    from .context import Context
+    from .running import RunningFlow
 
 MAX_SHOWN = 100_000
-"""How many characters of one result a model is shown at a time."""
+"""The maximum number of characters of one result that a model is shown at a time."""
 SUMMARY_PART = "summary"
-"""With `:` and the number of turns that it keeps, the part of a step that summarises the rest."""
+"""The `Intent.part` of a summary. `:` and the number of turns that it keeps follow."""
 COMPACT = "callboard.compact"
-"""The flow that only summarises. It adds no message of its own."""
+"""The id of the flow that only summarises a conversation. It adds no message of its own."""
 _ABRIDGED = {"abridged": True}
 SUMMARY = "The conversation so far was summarised to save space. Go on from here.\n\n"
 
 
 def result_text(intent: Intent, outcome: Outcome, offset: int = 0) -> str:
-    """What a model reads of a call. The rest of a long result stays readable by its id."""
+    """Return the text that a model reads for a call. A long text says how to read the rest."""
     text, end = text_of_call(intent, outcome), offset + MAX_SHOWN
     if len(text) <= end:
         return text[offset:]
@@ -45,7 +45,7 @@ def result_text(intent: Intent, outcome: Outcome, offset: int = 0) -> str:
 
 
 def abridged(record: Record) -> Record:
-    """Without the bulk that no transcript reads: its job, and the rest of a long result."""
+    """Return the record without what no transcript reads: the job and the end of a long result."""
     intent, outcome = record.intent, record.outcome
     if outcome and intent.part.startswith("tool:") and record.size() > MAX_SHOWN:
         text, images = result_text(intent, outcome), pack(images_in(outcome.value))
@@ -55,7 +55,7 @@ def abridged(record: Record) -> Record:
 
 
 def message_of(intent: Intent, outcome: Outcome) -> ChatMessage | None:
-    """The message that a child adds to its parent's conversation, if it adds one."""
+    """Return the message that a child adds to its parent's conversation, or None."""
     role, _, call_id = intent.part.partition(":")
     if role == "tool":
         text = str(outcome.text) if outcome.details == _ABRIDGED else result_text(intent, outcome)
@@ -69,7 +69,7 @@ def message_of(intent: Intent, outcome: Outcome) -> ChatMessage | None:
 
 
 def transcript(turns: Iterable[Turn], *, shortened: bool = False) -> list[ChatMessage]:
-    """Every message; or, if `shortened`, only those that a model is still given.
+    """Return every message or, if `shortened`, only those that the model is still given.
 
     A message that was refused before any model saw it is left out.
     """
@@ -78,8 +78,8 @@ def transcript(turns: Iterable[Turn], *, shortened: bool = False) -> list[ChatMe
         end = turn.task.outcome
         if end and end.reason == "refused" and all(p.intent.kind != "model" for p in turn.parts):
             continue
-        spoken = turn.task.intent.target != COMPACT
-        if spoken:
+        has_messages = turn.task.intent.target != COMPACT
+        if has_messages:
             messages.append(UserMessage(text=text_of(unpack(turn.task.intent.input))))
         for part in turn.parts:
             role, _, kept = part.intent.part.partition(":")
@@ -88,9 +88,9 @@ def transcript(turns: Iterable[Turn], *, shortened: bool = False) -> list[ChatMe
             if role == SUMMARY_PART and shortened and part.outcome.status == "done":
                 summary = decode(AssistantMessage, part.outcome.value).text
                 messages = summarised(repair(messages), int(kept), summary)
-            elif spoken and (message := message_of(part.intent, part.outcome)):
+            elif has_messages and (message := message_of(part.intent, part.outcome)):
                 messages.append(message)
-        if spoken and end and end.status == "done":
+        if has_messages and end and end.status == "done":
             answer = text_of(unpack(end.value)["answer"])  # A hook may have revised the model's.
             last = messages.pop() if type(messages[-1]) is AssistantMessage else AssistantMessage()
             messages.append(last.model_copy(update={"text": answer}))
@@ -98,7 +98,7 @@ def transcript(turns: Iterable[Turn], *, shortened: bool = False) -> list[ChatMe
 
 
 def as_dict(message: ChatMessage) -> dict[str, Any]:
-    """A message as programs and hooks are shown it."""
+    """Return a message in the form that programs and hooks receive."""
     if isinstance(message, UserMessage):
         return {"role": "user", "content": message.text}
     if isinstance(message, AssistantMessage):
@@ -108,25 +108,27 @@ def as_dict(message: ChatMessage) -> dict[str, Any]:
     return {"role": "tool", "content": message.text, **about}
 
 
-async def earlier_messages(ctx: Context) -> list[ChatMessage]:
-    """Where this task's conversation had got to: its latest summary, and all that followed."""
-    if not ctx.job.conversation:
+async def earlier_messages(running: RunningFlow) -> list[ChatMessage]:
+    """Return the conversation before this task: its latest summary and all later messages."""
+    if not running.job.conversation:
         return []
-    history = GetTurns(conversation=ctx.job.conversation, before=ctx.run_id)
-    return transcript(await all_turns(ctx.attempt.task_supervisor.ask, history), shortened=True)
+    history = GetTurns(conversation=running.job.conversation, before=running.id)
+    return transcript(
+        await all_turns(running.recorder.task_supervisor.ask, history), shortened=True
+    )
 
 
 def split(messages: Sequence[ChatMessage], kept: int) -> int:
-    """Where the last `kept` turns start, with whatever the user said before them."""
+    """Return the index at which the last `kept` turns start, with the user messages before them."""
     ends = turn_ends(messages)
     return ends[-1 - kept] if kept < len(ends) else 0
 
 
 def summarised(messages: Sequence[ChatMessage], kept: int, summary: str) -> list[ChatMessage]:
-    """The conversation that goes on from `summary`. A blank one replaces nothing."""
+    """Replace all but the last `kept` turns with `summary`. A blank summary replaces nothing."""
     if not summary.strip():
         return list(messages)
-    uncounted = {"usage": Usage(calls=1)}  # What was reported was true of the longer conversation.
+    uncounted = {"usage": Usage(calls=1)}  # The reported token counts were for the old messages.
     return [UserMessage(text=SUMMARY + summary)] + [
         message.model_copy(update=uncounted) if type(message) is AssistantMessage else message
         for message in messages[split(messages, kept) :]
@@ -134,7 +136,7 @@ def summarised(messages: Sequence[ChatMessage], kept: int, summary: str) -> list
 
 
 def turn_ends(messages: Sequence[ChatMessage]) -> list[int]:
-    """For each turn, the index after its last result."""
+    """Return, for each turn, the index after its last tool result."""
     return [
         index + 1 + len(message.calls)
         for index, message in enumerate(messages)

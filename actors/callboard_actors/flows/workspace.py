@@ -1,4 +1,4 @@
-"""A flow's files. Run `write` and `append` through `ctx.step`, and each takes effect once."""
+"""File access for flows, confined to the task's workspace."""
 
 import inspect
 import os
@@ -18,8 +18,8 @@ from .results import content
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _where_the_files_are(method: Method) -> Method:
-    """Have a flow on another machine run the method on the supervisor's."""
+def _runs_on_supervisor_machine(method: Method) -> Method:
+    """Make a method run on the supervisor's machine, which has the workspace's files."""
 
     @wraps(method)
     def run(self: "Workspace", *args: Any, **keywords: Any) -> Any:
@@ -34,63 +34,80 @@ def _where_the_files_are(method: Method) -> Method:
 
 
 def use_workspace(root: str, method: str, arguments: list[Any]) -> Any:
-    return getattr(Workspace(root), method)(*arguments)
+    """Run a workspace method on behalf of a flow on another machine."""
+    return getattr(RecoverableWorkspace(root), method)(*arguments)
 
 
 class Workspace:
+    """The files of a task's workspace, which a flow reaches as `ctx.workspace`.
+
+    Paths are relative to `root`. A path that leads outside it raises `PermissionError`. Run `write`
+    and `append` as steps, so that each takes effect once:
+
+        await ctx.step(ctx.workspace.write, "summary.md", text)
+    """
+
     def __init__(self, root: str) -> None:
         self.root = Path(root)
+        """The folder of the workspace."""
 
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def resolve(self, path: str | Path) -> Path:
-        """The real path of a file. Raises PermissionError if that is outside the workspace."""
+        """Return the real path of a file, or raise `PermissionError` if it is outside `root`."""
         real = (self.root / path).resolve()
         if not real.is_relative_to(self.root.resolve()):
             raise PermissionError(f"{path} is outside the workspace {self.root}")
         return real
 
     @idempotent
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def read(self, path: str | Path) -> str:
+        """Return the content of a UTF-8 text file."""
         return self.resolve(path).read_text(encoding="utf-8-sig")
 
     @idempotent
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def write(self, path: str | Path, data: Any) -> str:
-        """Replace a file, whole or not at all, with text, bytes, or other data as JSON."""
+        """Replace a file atomically with text, bytes, or other data as JSON. Return `path`."""
         file = self.resolve(path)
-        draft = file.with_name(f".{secrets.token_hex(8)}.tmp")
+        temporary = file.with_name(f".{secrets.token_hex(8)}.tmp")
         try:
-            _put(draft, data if isinstance(data, bytes) else text_of(content(data)).encode())
+            _append_and_sync(
+                temporary, data if isinstance(data, bytes) else text_of(content(data)).encode()
+            )
             with suppress(FileNotFoundError):
-                shutil.copymode(file, draft)
-            draft.replace(file)
+                shutil.copymode(file, temporary)
+            temporary.replace(file)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         return str(path)
 
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def append(self, path: str | Path, data: Any) -> str:
-        """Add one line: text as it is, and other data as JSON."""
-        _put(self.resolve(path), _line(data))
+        """Append one line to a file: text as it is, and other data as JSON. Return `path`."""
+        _append_and_sync(self.resolve(path), _line(data))
         return str(path)
+
+
+class RecoverableWorkspace(Workspace):
+    """A workspace with the operations that `Steps` needs to finish an interrupted append."""
 
     @idempotent
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def size(self, path: str | Path) -> int:
         file = self.resolve(path)
         return file.stat().st_size if file.exists() else 0
 
     @idempotent
-    @_where_the_files_are
+    @_runs_on_supervisor_machine
     def finish_append(self, path: str | Path, data: Any, offset: int) -> str:
-        """Add what is missing of a line that was begun when the file was `offset` bytes long."""
+        """Write the missing part of a line that was begun when the file had `offset` bytes."""
         file, line, added = self.resolve(path), _line(data), b""
         with suppress(FileNotFoundError), file.open("rb") as stream:
             stream.seek(offset)
             added = stream.read()
         if b"\n" + line not in b"\n" + added:
-            _put(file, line[len(added) :] if line.startswith(added) else line)
+            _append_and_sync(file, line[len(added) :] if line.startswith(added) else line)
         return str(path)
 
 
@@ -98,7 +115,7 @@ def _line(data: Any) -> bytes:
     return text_of(content(data)).removesuffix("\n").encode() + b"\n"
 
 
-def _put(file: Path, data: bytes) -> None:
+def _append_and_sync(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("ab") as stream:
         stream.write(data)

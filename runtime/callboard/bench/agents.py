@@ -5,9 +5,9 @@ from typing import Any
 
 import trio
 
-from callboard_actors.flows.context import Context
+from callboard_actors.flows.context import Context, running_flow
+from callboard_actors.flows.errors import CallFailed, FlowOutcome
 from callboard_actors.flows.flow import Flow
-from callboard_actors.flows.results import CallFailed, FlowOutcome
 from callboard_actors.flows.tool_calls import HostedTool
 from callboard_actors.protocol.tools import InvalidArguments
 from callboard_bus import CallboardError
@@ -37,9 +37,10 @@ class Load(Flow):
     watched: bool = False
 
     async def forward(self, task: Any, ctx: Context) -> Any:
-        if ctx.attempt.is_recorded(_BEGAN):  # Replayed calls take no time.
+        recorder = running_flow(ctx).recorder
+        if recorder.is_recorded(_BEGAN):  # Replayed calls take no time.
             raise CallFailed("the level was interrupted, so its times would be wrong: run it anew")
-        await ctx.attempt.observe(_BEGAN, "observation", trio.lowlevel.checkpoint)
+        await recorder.observe(_BEGAN, "observation", trio.lowlevel.checkpoint)
         stage = Stage.model_validate(task)
         for entry in stage.mix:
             await _check(ctx, entry)
@@ -52,7 +53,7 @@ class Load(Flow):
                 return CallFailure(fault, str(error))
             return None
 
-        show = partial(ctx.attempt.system.publish, PROGRESS) if self.watched else None
+        show = partial(recorder.system.publish, PROGRESS) if self.watched else None
         level = await generate(stage, send, show)
         return {"answer": level.name, "level": level.model_dump()}
 
@@ -61,7 +62,8 @@ async def _check(ctx: Context, entry: MixEntry) -> None:
     """Refuse a call that could never succeed. This also starts the tool's host before the clock."""
     tool = ctx.resolution.tool_named(entry.tool)
     if not (tool.in_flow or (tool.code and tool.code.root and tool.placement)):
-        host = HostedTool(ctx.attempt, tool, ctx.resolution.servers, ctx.job.workspace)
+        running = running_flow(ctx)
+        host = HostedTool(running.recorder, tool, ctx.resolution.servers, running.job.workspace)
         try:
             await host.check(entry.args)
         except InvalidArguments as error:

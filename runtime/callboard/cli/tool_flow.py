@@ -3,6 +3,7 @@
 from typing import Any
 
 from callboard_actors.flows.calls import CallRequest
+from callboard_actors.flows.context import running_flow
 
 from ..sdk import Context, Flow, text_of
 
@@ -15,5 +16,6 @@ class CallTool(Flow):
 
     async def forward(self, task: Any, ctx: Context) -> Any:
         # The place is part of the call's stored id, so it must not follow this method's name.
-        value = (await ctx.handle(CallRequest(self.tool, task, "CallTool.forward+1"))).value
+        request = CallRequest(self.tool, task, "CallTool.forward+1")
+        value = (await running_flow(ctx).call(request)).value
         return {"answer": text_of(value), "value": value}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from callboard_actors.config.documents import read_document
-from callboard_actors.flows.results import FlowTargetUnknown
+from callboard_actors.flows.errors import FlowTargetUnknown
 from callboard_actors.flows.targets import Targets
 from callboard_actors.flows.workflow.model import Workflow
 from callboard_actors.protocol.specs import Resolution

@@ -11,7 +11,7 @@ from callboard_bus import Data
 from callboard_bus.codec import explain
 
 from ...execution.serialization import text_of
-from ..results import FlowOutcome
+from ..errors import FlowOutcome
 
 _ID = re.compile(r"[a-z0-9_-]+")
 _REFERENCE = re.compile(rf"\$(\$|{_ID.pattern})")

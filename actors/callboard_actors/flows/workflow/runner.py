@@ -1,4 +1,4 @@
-"""The flow that runs a workflow, which so recovers from a crash as any flow does."""
+"""The flow that runs a workflow. As a flow, it recovers from a crash by replay."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,9 +7,10 @@ import trio
 
 from ...execution.serialization import text_of
 from ...protocol.specs import ToolSpec
-from ..context import Context
+from ..context import Context, running_flow
+from ..errors import CallFailed, CallInterrupted, FlowOutcome, FlowStall
 from ..flow import Flow
-from ..results import CallFailed, CallInterrupted, CallResult, FlowOutcome, FlowStall, status_of
+from ..results import CallResult, status_of
 from .model import Schedule, Step, Workflow, WorkflowError, expand
 
 
@@ -26,7 +27,7 @@ class WorkflowFlow(Flow):
 
     @staticmethod
     def check(data: Any, ctx: Context) -> Workflow:
-        """The workflow, if it is well formed and this agent can call all its targets."""
+        """Return the workflow in `data`. Raise `WorkflowError` if it or a target is invalid."""
         workflow = Workflow.from_dict(data)
         for step in workflow.steps:
             try:
@@ -41,6 +42,8 @@ def _target(step: Step) -> str | Flow:
 
 
 class _WorkflowRun:
+    """The state of one run of a workflow."""
+
     def __init__(self, workflow: Workflow, task: Any, ctx: Context) -> None:
         self._ctx, self._steps = ctx, {step.id: step for step in workflow.steps}
         self._dependencies = workflow.dependencies()
@@ -55,7 +58,7 @@ class _WorkflowRun:
         if failed := [id for id in self._steps if id in self._errors]:
             message = "; ".join(f"the step {id} failed: {self._errors[id]}" for id in failed[:5])
             stall = FlowStall("step_failed", message, step=failed[0], observed=statuses)
-            stall.blame([self._errors[id] for id in failed])
+            stall.set_causes([self._errors[id] for id in failed])
             raise stall
         results = {id: self._values[id] for id in self._steps}
         needed = {id for ids in self._dependencies.values() for id in ids}
@@ -94,6 +97,7 @@ class _WorkflowRun:
             return "" if given is None else given  # None would stand for this flow's own task.
         inputs = {id: self._values[id] for id in self._dependencies[step.id]}
         given = {"task": self._values["task"], "instructions": step.description, "inputs": inputs}
-        if isinstance(tool := self._ctx.caller.targets.find(_target(step)), ToolSpec):
+        targets = running_flow(self._ctx).caller.targets
+        if isinstance(tool := targets.find(_target(step)), ToolSpec):
             return {k: v for k, v in given.items() if k in tool.parameters.get("properties", ())}
         return given
