@@ -1,7 +1,7 @@
-"""How authors declare agents, plugins, packs and subagents.
+"""The classes with which authors declare agents, plugins, packs and subagents.
 
-CLIO's format is still growing, so a keyword that is not known here is kept, and
-reported when the file is described. It never fails the import.
+CLIO's format is still growing, so an unknown keyword never fails the import. It is kept, and
+reported as a warning when the file is inspected.
 """
 
 import hashlib
@@ -17,7 +17,10 @@ from ..protocol.specs import FlowChoice
 
 
 class Requires(Data, extra="allow"):
-    """What a model must offer. Resolution fails with a model that is known to fall short."""
+    """The capabilities that a model must have. A model that is known to lack one is rejected.
+
+    requires = Requires(tool_calling=True, context_tokens=32_000)
+    """
 
     tool_calling: bool = False
     vision: bool = False
@@ -26,7 +29,10 @@ class Requires(Data, extra="allow"):
 
 
 class Prefers(Data, extra="allow"):
-    """The model to use when the caller names none. A preference never blocks a run."""
+    """The model to use when the caller names none. A preference never blocks a run.
+
+    prefers = Prefers(model="lab:small", effort="low")
+    """
 
     model: str | None = None
     provider: str | None = None
@@ -35,7 +41,7 @@ class Prefers(Data, extra="allow"):
 
 
 class AgentSpec(Data):
-    """An agent class, frozen."""
+    """The attributes of an `Agent` class as immutable data."""
 
     id: str
     version: str = "0.0.0"
@@ -54,26 +60,37 @@ class AgentSpec(Data):
 
 
 class Agent:
-    """A name, a role and a list of plugins. Everything that an agent can do comes from those."""
+    """The base class of agents. An agent's tools, prompts and flows all come from its plugins.
+
+    Subclass it in a marketplace's `agents/` folder:
+
+        class Analyst(Agent):
+            id = "analyst"
+            plugins = ["core", "memory", "spectra"]
+    """
 
     id: ClassVar[str] = ""
+    """The name by which the agent is selected, as in `marketplace/id`."""
     version: ClassVar[str] = "0.0.0"
     name: ClassVar[str] = ""
+    """The name that is displayed. It defaults to `id`."""
     role: ClassVar[str] = ""
     description: ClassVar[str] = ""
-    """By default, the first line of the class's docstring."""
+    """What the agent does. It defaults to the first line of the class's docstring."""
     plugins: ClassVar[list[str]] = ["core", "memory"]
-    """A subclass's list replaces this one, and must keep `core`."""
+    """The ids of its plugins. A subclass's list replaces this one, and must include `core`."""
     flow: ClassVar[Any] = "react"
-    """A flow's id, or `Flow("id", option=...)`."""
+    """The flow that the agent runs: an id, or `Flow("id", option=...)`."""
     requires: ClassVar[Requires] = Requires()
+    """The capabilities that the agent's model must have."""
     prefers: ClassVar[Prefers] = Prefers()
+    """The model to use when the caller names none."""
     bare: ClassVar[bool] = False
-    """The model gets no prompt and no tools."""
+    """If True, the model receives no prompt and no tools."""
 
     @classmethod
     def spec(cls) -> AgentSpec:
-        """The frozen description. Raises ValueError for an attribute of the wrong type."""
+        """Return the attributes as data. Raises `ValueError` if one has the wrong type."""
         values = {field: getattr(cls, field) for field in AgentSpec.model_fields}
         values["name"] = cls.name or cls.id
         values["description"] = cls.description or (cls.__doc__ or "").strip().partition("\n")[0]
@@ -82,12 +99,19 @@ class Agent:
 
 
 class Plugin:
-    """Repeats or adds to `plugin.json`, in `plugin.py`: as a subclass, or as an instance."""
+    """A plugin's declaration in `plugin.py`, which repeats or adds to `plugin.json`.
+
+    Write a subclass or an instance:
+
+        plugin = Plugin("spectra", requires=["core"])
+    """
 
     id: str = ""
     version: str = ""
     requires: Sequence[str] = ()
+    """The ids of the plugins that this plugin needs."""
     model: Requires | None = None
+    """The capabilities that a model must have to use this plugin."""
     prefers: Prefers | None = None
 
     def __init__(self, id: str = "", **attributes: Any) -> None:
@@ -95,7 +119,10 @@ class Plugin:
 
 
 class Pack(Plugin):
-    """A plugin whose only content is a list of other plugins."""
+    """A plugin that contains only a list of other plugins.
+
+    pack = Pack("lab", members=["spectra", "samples"])
+    """
 
     members: Sequence[str] = ()
 
@@ -105,34 +132,43 @@ class Pack(Plugin):
 
 @dataclass(frozen=True)
 class PromptFile:
-    """A prompt kept in a file. The path is relative to the plugin's `ai.iowarp.clio/`."""
+    """A prompt that is stored in a file. `path` is relative to the plugin's `ai.iowarp.clio/`."""
 
     path: str
 
 
 class Subagent(Data, extra="allow"):
-    """A specialist with its own prompt and tools, to which an agent hands work."""
+    """A specialist with its own prompt and tools, to which an agent delegates work.
+
+    Raises `ValueError` if an option has the wrong type.
+
+        checker = Subagent("checker", "Check each figure.", description="Checks figures.")
+    """
 
     id: str
     prompt: str | PromptFile = ""
     description: str = ""
+    """What the subagent does. The delegating model reads this."""
     plugins: tuple[str, ...] = ()
-    """Resolved together with `core` and the subagent's own plugin."""
+    """The plugins that it has in addition to `core` and the plugin that declares it."""
     tools: tuple[str, ...] | None = None
-    """The only tools that it may call, besides `core`'s. None allows all that its plugins bring."""
+    """The tools that it may call besides those of `core`. None allows all its plugins' tools."""
     prefers: Prefers | None = None
     flow: FlowChoice = FlowChoice()
     max_iters: NonNegativeInt | None = None
+    """The maximum number of model turns for each task."""
     structured_outputs: Mapping[str, Any] | None = None
-    """The names of the outputs that it gives beside its answer."""
+    """The outputs, by name, that it returns in addition to its answer."""
     internal: bool = False
-    """Flows may call it; a model is not offered it."""
+    """If True, flows can call it, but it is not offered to a model."""
     derive: Literal["", "caller"] | None = None
-    """With "caller", it takes the plugins of whoever delegates to it."""
+    """With "caller", it takes the plugins of the agent that delegates to it."""
     effects: Literal["", "read", "write"] | None = None
-    """With "read", it and its descendants have read-only tools only."""
+    """With "read", it and its descendants have only read-only tools."""
     timeout: PositiveFloat | None = None
+    """The number of seconds after which a call of it fails."""
     placement: str = ""
+    """The node that runs it."""
 
     def __init__(self, id: str, prompt: str | PromptFile = "", **options: Any) -> None:
         options["flow"] = _choice(options.get("flow") or "react")
@@ -140,7 +176,7 @@ class Subagent(Data, extra="allow"):
 
 
 def _choice(flow: Any) -> Any:
-    """A flow's id, class or selection, as a `FlowChoice`."""
+    """Convert a flow's id, class or instance to a `FlowChoice`."""
     if isinstance(flow, str):
         return FlowChoice(id=flow)
     if isinstance(flow, type):

@@ -1,10 +1,10 @@
-"""Keeping a conversation inside a model's window: what to prune, and what to summarise. No I/O.
+"""Decides what to prune and what to summarise so that a conversation fits the context window.
 
-- Every decision follows from the messages alone, so a later run comes to the same request.
-- A *turn* is a reply of the model with the results of its calls. Nothing here divides one.
-- Pruning advances in steps. Between steps a request only grows at its end, and stays cached.
+- Every decision depends only on the messages, so a later run builds the same request.
+- A *turn* is a reply of the model and the results of its calls. A turn is never split.
+- Pruning advances in steps. Between steps a request grows only at its end, so it stays cached.
 
-Messages are in the order that `history.repair` gives.
+Messages must be in the order that `history.repair` returns. This module does no I/O.
 """
 
 from collections.abc import Sequence
@@ -13,20 +13,20 @@ from ..flows.transcript import split, turn_ends
 from ..protocol.chat import AssistantMessage, ChatMessage, ToolMessage
 
 SPARED = 40_000
-"""How many tokens of the newest tool output are never pruned."""
+"""The number of tokens of the newest tool output that are never pruned."""
 STEP = 20_000
-"""How many more tokens of tool output there must be before any more is pruned."""
+"""The number of tokens by which tool output must grow before more of it is pruned."""
 FULL = 0.8
 """The share of the window above which the older history is summarised."""
 PRUNED = "[This old result was removed to save space.]"
 
-_KEPT = 0.2
-"""The share of the window that the newest turns may keep, word for word."""
-_KEPT_UNREAD = 0.5
-"""The same for results that the model has yet to read."""
-_WORTHWHILE = 0.1
+_KEPT_SHARE = 0.2
+"""The share of the window that the newest turns may fill without being summarised."""
+_KEPT_UNREAD_SHARE = 0.5
+"""The same share for a turn whose results the model has not read yet."""
+_MIN_FREED_SHARE = 0.1
 """The share of the window that a summary must be able to free."""
-_SUMMARISED = 0.6
+_SUMMARY_INPUT_SHARE = 0.6
 """The share of the window that the request for a summary may fill."""
 _BYTES_PER_TOKEN = 4
 _MESSAGE_TOKENS = 4
@@ -39,7 +39,7 @@ def text_tokens(text: str) -> int:
 
 
 def tokens(message: ChatMessage) -> int:
-    """An estimate that needs no tokenizer."""
+    """Estimate the tokens in a message, without a tokenizer."""
     count = _MESSAGE_TOKENS + text_tokens(message.text)
     if type(message) is ToolMessage:
         return count + _IMAGE_TOKENS * len(message.images)
@@ -49,16 +49,16 @@ def tokens(message: ChatMessage) -> int:
 
 
 def reported(message: ChatMessage) -> int:
-    """The tokens in the request that a reply answered, or 0 if the server did not count them."""
+    """Return the input tokens that the server reported for a reply, or 0 if it reported none."""
     if type(message) is AssistantMessage and message.usage.calls == 1:
         return message.usage.input_tokens or 0
     return 0
 
 
 def size(messages: Sequence[ChatMessage], overhead: int) -> int:
-    """The tokens in a request once it is pruned: the last count reported, plus what has changed.
+    """Return the tokens in the pruned request: the last reported count plus later changes.
 
-    With no report, it is all an estimate, to which the prompt and tools add `overhead`.
+    If no count was reported, the result is an estimate plus `overhead` for the prompt and tools.
     """
     estimate = _total(prune(messages))
     for index in reversed(range(len(messages))):
@@ -68,14 +68,14 @@ def size(messages: Sequence[ChatMessage], overhead: int) -> int:
 
 
 def prune(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """The conversation without its old tool output. Results that are yet to be read all stay."""
+    """Return the conversation without its old tool output. Unread results are always kept."""
     output = _total([message for message in messages if type(message) is ToolMessage])
-    allowance = (output - SPARED) // STEP * STEP
+    prunable = (output - SPARED) // STEP * STEP
     pruned = list(messages)
     replies = (index for index, message in enumerate(messages) if type(message) is AssistantMessage)
     for index in range(max(replies, default=0)):
         if type(message := messages[index]) is ToolMessage:
-            if (allowance := allowance - tokens(message)) < 0:
+            if (prunable := prunable - tokens(message)) < 0:
                 break
             if message.images or len(message.text) > len(PRUNED):
                 pruned[index] = message.model_copy(update={"text": PRUNED, "images": ()})
@@ -83,41 +83,44 @@ def prune(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 
 def plan(messages: Sequence[ChatMessage], window: int, overhead: int) -> int | None:
-    """How many turns to keep beside a summary; None if none is needed, or it would not help."""
+    """Return how many turns to keep after a summary, or None if none is needed or would help."""
     used = size(messages, overhead)
     if used <= FULL * window or (kept := turns_to_keep(messages, window)) is None:
         return None
     freed = used - overhead - _total(prune(messages)[split(messages, kept) :])
-    return kept if freed >= _WORTHWHILE * window else None
+    return kept if freed >= _MIN_FREED_SHARE * window else None
 
 
 def turns_to_keep(messages: Sequence[ChatMessage], window: int) -> int | None:
-    """The newest turns that fit their share, and never all. None if there is no turn at all."""
+    """Return how many of the newest turns fit their share, or None if there are no turns.
+
+    At least one turn is always left to be summarised.
+    """
     ends = turn_ends(messages)
     if not ends:
         return None
     pruned = prune(messages)
-    room = min(_KEPT * window, _total(pruned) / 2)
+    budget = min(_KEPT_SHARE * window, _total(pruned) / 2)
     has_unread = type(messages[ends[-1] - 1]) is ToolMessage
-    weight, end = 0, len(messages)
+    kept_tokens, end = 0, len(messages)
     for kept, start in enumerate(reversed(ends[:-1])):
-        weight, end = weight + _total(pruned[start:end]), start
-        if weight > (_KEPT_UNREAD * window if has_unread and not kept else room):
+        kept_tokens, end = kept_tokens + _total(pruned[start:end]), start
+        if kept_tokens > (_KEPT_UNREAD_SHARE * window if has_unread and not kept else budget):
             return kept
     return len(ends) - 1
 
 
 def quote(messages: Sequence[ChatMessage], window: int) -> str:
-    """The messages as text to summarise. To fit, the longest lose their middles first."""
-    room = int(_SUMMARISED * window) * _BYTES_PER_TOKEN
+    """Return the messages as text to summarise. To fit, the longest are cut in the middle first."""
+    budget = int(_SUMMARY_INPUT_SHARE * window) * _BYTES_PER_TOKEN
     lines = [_utf8(_line(message)) for message in messages]
-    left, longest = room, room
+    left, longest = budget, budget
     for shorter, length in enumerate(sorted(map(len, lines))):
         if length > (share := left // (len(lines) - shorter)):
             longest = max(share, _SHORTEST_QUOTE)
             break
         left -= length
-    return _clip(b"".join(_clip(line, longest) for line in lines), room).decode(errors="ignore")
+    return _clip(b"".join(_clip(line, longest) for line in lines), budget).decode(errors="ignore")
 
 
 def _line(message: ChatMessage) -> str:
@@ -127,12 +130,12 @@ def _line(message: ChatMessage) -> str:
     return f"{'Result' if type(message) is ToolMessage else 'User'}: {message.text}\n\n"
 
 
-def _clip(text: bytes, most: int) -> bytes:
-    if len(text) <= most:
+def _clip(text: bytes, limit: int) -> bytes:
+    if len(text) <= limit:
         return text
     gap = b" [...] "
-    half = max(0, most - len(gap)) // 2
-    return (text[:half] + gap + text[len(text) - half :])[:most]
+    half = max(0, limit - len(gap)) // 2
+    return (text[:half] + gap + text[len(text) - half :])[:limit]
 
 
 def _total(messages: Sequence[ChatMessage]) -> int:

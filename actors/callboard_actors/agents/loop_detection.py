@@ -1,7 +1,7 @@
-"""Noticing a model that goes round in circles. No I/O.
+"""Detects a model that repeats the same tool calls. It does no I/O.
 
-A turn repeats another when it makes the same calls and gets the same results. So polling whose
-results change is not a loop, and neither are equal calls made side by side in one turn.
+A turn repeats another if it makes the same calls and gets the same results. Polling whose results
+change is therefore not a loop, and neither are equal calls within one turn.
 """
 
 from collections import deque
@@ -14,7 +14,7 @@ from ..protocol.chat import ToolCall, ToolMessage
 WARN_AT = 3
 STOP_AT = 5
 LONGEST_CYCLE = 8
-"""In turns."""
+"""The length, in turns, of the longest cycle that is detected."""
 
 WARNING = (
     f"You are in a loop: you have repeated the same calls {WARN_AT} times, with the same results. "
@@ -23,20 +23,20 @@ WARNING = (
 
 
 class LoopDetector:
-    """Watches the turns of one message to an agent."""
+    """Detects cycles in the turns that answer one message to an agent."""
 
     def __init__(self) -> None:
         self._turns: deque[object] = deque(maxlen=LONGEST_CYCLE)
-        """The newest first."""
+        """The latest turns, newest first."""
         self._streaks = [0] * LONGEST_CYCLE
-        """For each length of cycle, how many turns in a row were as that many turns before."""
+        """For each cycle length n, how many consecutive turns equalled the turn n before them."""
         self._warned = False
 
     def add(
         self, calls: Iterable[ToolCall], results: Iterable[ToolMessage]
     ) -> Literal["", "warn", "stop"]:
-        """What to do after this turn. A model is stopped only once it has been warned."""
-        # The note at the end of a long result names its task, and so is never the same.
+        """Add a turn, and return the action to take. A warning always comes before a stop."""
+        # Ignore the note at the end of a long result: it has a task id, so it always differs.
         turn = [
             (call.name, call.arguments, result.text[:MAX_SHOWN], result.images)
             for call, result in zip(calls, results, strict=True)

@@ -1,7 +1,4 @@
-"""`Flow`: what authors subclass, and how they select one.
-
-From a class or a flow's id to where its code is, so that another node can load it.
-"""
+"""The `Flow` base class, the validation of its options, and the location of its code."""
 
 from __future__ import annotations
 
@@ -26,45 +23,61 @@ if TYPE_CHECKING:
 
 
 class Flow:
-    """A procedure whose every call is recorded, so that it continues after a crash.
+    """A procedure whose calls are recorded, so that it continues after a crash.
 
-    The public attributes of a subclass are its options, and annotated ones are validated.
-    `Flow("id", option=value)` selects a flow by its id.
+    Subclass it at the top level of a module, and define `forward`. The public attributes of the
+    subclass are its options, and those with annotations are validated. `Flow("id", option=value)`
+    selects a plugin's flow by its id.
+
+        class Survey(Flow):
+            tolerance: float = 0.1
+
+            async def forward(self, task, ctx):
+                return await ctx.call("self", {"task": task, "tolerance": self.tolerance})
+
+        callboard.run_sync("north", flow=Survey(tolerance=0.2))
     """
 
     id: str = ""
+    """The name by which the flow is selected. It defaults to the name of the class."""
     description: str = ""
+    """What the flow does. It defaults to the first line of the class's docstring."""
     model: str = ""
+    """The model for the flow's calls, unless the flow's caller names one."""
     max_depth: int = 0
-    """How many levels of flows and agents there may be below this one. 0 sets no limit."""
+    """The maximum number of levels of flows and agents below this one. 0 means no limit."""
     max_concurrency: int = 0
+    """The maximum number of tools and children that run at once. 0 means no limit."""
     max_model_calls: int = 0
+    """The maximum number of model calls in this flow and below it. 0 means no limit."""
     budget_tokens: int = 0
+    """The maximum number of tokens used in this flow and below it. 0 means no limit."""
     relays: ClassVar[bool] = False
-    """Its caller chooses what it calls: if that is a model, those calls need approval too."""
+    """True if the caller chooses the targets. If a model is the caller, they need approval."""
 
     choice: FlowChoice
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        """Keep what it was given, whatever `__init__` does: its node builds it again from that."""
+        """Save the options before any `__init__` runs. The flow's node rebuilds it from them."""
         if len(arguments) > (cls.__init__ is Flow.__init__):
-            raise TypeError(f"give {cls.__name__} its options by name")
+            raise TypeError(f"{cls.__name__} takes its options as keywords: give them by name.")
         flow = super().__new__(cls)
         flow.id = next(iter(arguments), "") or cls.id or cls.__name__
         flow.choice = FlowChoice(id=flow.id, options=options)
         return flow
 
     def __init__(self, id: str = "", /, **options: Any) -> None:
-        """Raises `CallFailed` for an option that the class does not have, or a wrong value."""
+        """Set the options. Raises `CallFailed` for an unknown option or an invalid value."""
         if type(self) is not Flow:
             vars(self).update(_validated(type(self), self.id, options))
 
     async def forward(self, task: Any, ctx: Context) -> Any:
-        """Return text, a mapping with `answer`, or the result of a call.
+        """Run the flow on `task`. Return text, data, a `CallResult`, or a mapping with `answer`.
 
-        It runs again from the top after a crash, so all effects must go through `ctx`.
+        After a crash this method runs again from the top, so every side effect must go through
+        `ctx`.
         """
-        raise NotImplementedError(f"the flow {self.id} has no `forward`")
+        raise NotImplementedError(f"The flow {self.id} has no `forward` method. Define one.")
 
     @classmethod
     def spec(cls, code: Code, plugin: str = "") -> FlowSpec:
@@ -76,7 +89,7 @@ class Flow:
             id=cls.id or cls.__name__,
             plugin=plugin,
             description=cls.description or summary,
-            options=_schema(cls),
+            options=_options_schema(cls),
             code=code,
         )
 
@@ -85,7 +98,7 @@ _NOT_OPTIONS = {"id", "description", "choice", "relays"}
 LIMITS = ("max_depth", "max_concurrency", "max_model_calls", "budget_tokens")
 
 
-class _Common(BaseModel):
+class _CommonOptions(BaseModel):
     """The options that every flow has."""
 
     model: str = ""
@@ -96,7 +109,7 @@ class _Common(BaseModel):
 
 
 @per_class
-def _options(cls: type[Flow]) -> type[BaseModel] | None:
+def _options_model(cls: type[Flow]) -> type[BaseModel] | None:
     hints: dict[str, Any] = {}
     for ancestor in reversed(cls.__mro__[: cls.__mro__.index(Flow)]):
         plain = (k for k, v in vars(ancestor).items() if not hasattr(v, "__get__"))
@@ -113,20 +126,20 @@ def _options(cls: type[Flow]) -> type[BaseModel] | None:
 
 
 @per_class
-def _schema(cls: type[Flow]) -> dict[str, Any]:
-    return model.model_json_schema() if (model := _options(cls)) else {}
+def _options_schema(cls: type[Flow]) -> dict[str, Any]:
+    return model.model_json_schema() if (model := _options_model(cls)) else {}
 
 
 def _validated(cls: type[Flow], id: str, options: dict[str, Any]) -> dict[str, Any]:
-    model = _options(cls)
+    model = _options_model(cls)
     own = list(model.model_fields) if model else []
-    if unknown := options.keys() - {*own, *_Common.model_fields}:
+    if unknown := options.keys() - {*own, *_CommonOptions.model_fields}:
         has = ", ".join(own) or "none"
         raise CallFailed(
             f"the flow {id} has no option {min(unknown)!r}; its options: {has}", reason="arguments"
         )
     try:
-        common = _Common.model_validate(options).model_dump(exclude_unset=True)
+        common = _CommonOptions.model_validate(options).model_dump(exclude_unset=True)
         return common | (dict(model.model_validate(options)) if model else {})
     except ValidationError as error:
         raise CallFailed(
@@ -135,6 +148,7 @@ def _validated(cls: type[Flow], id: str, options: dict[str, Any]) -> dict[str, A
 
 
 def code_of(resolution: Resolution, flow: str) -> Code:
+    """Return the location of the flow with this id, or raise `FlowTargetUnknown`."""
     for spec in resolution.flows:
         if spec.id == flow:
             return spec.code
@@ -143,7 +157,10 @@ def code_of(resolution: Resolution, flow: str) -> Code:
 
 
 def locate(cls: type, near: Code | None = None) -> Code:
-    """Where another node finds a class of the user's program, or of the plugin that has `near`."""
+    """Return the location from which another node can load `cls`.
+
+    The class belongs to the user's program, or to the same plugin as `near`.
+    """
     if id := builtin_ids.IDS.get(wire_name(cls)):
         return Code(root="", file=id, name="")
     module, _, name = wire_name(cls).partition(":")

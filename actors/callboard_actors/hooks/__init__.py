@@ -1,1 +1,1 @@
-"""Hooks: how one is declared, the actor that runs them, and how their replies become a verdict."""
+"""Hooks: the `@hook` decorator, the actor that runs hooks, and the dispatch of events to it."""

@@ -1,4 +1,4 @@
-"""Running a resolution's hooks on an event. This is the side that asks; it loads no plugin."""
+"""Sends an event to the matching hooks, and merges their replies. It imports no plugin code."""
 
 import re
 from collections.abc import Sequence
@@ -14,21 +14,23 @@ from ..protocol.specs import Code, Defaults, HookSpec
 from ..tools.routing import plugin_host
 
 TIMEOUT = 30.0
-"""Seconds that one hook has, the start of its node included."""
+"""The seconds that one hook may take, including the start of its node."""
 
 _HOST = "callboard_actors.hooks.host:HookHost"
-_SILENCE = Verdict()
+_NO_VERDICT = Verdict()
 _UNCONFIGURED = Defaults.model_construct()
 
 
 class RunHook(Message[HookReply]):
+    """Asks a `HookHost` to run the hook at `code` on an event."""
+
     code: Code
     event: HookEvent
     overlay: str = ""
 
 
 class HookDispatcher:
-    """The hooks that bind one task, in running order."""
+    """Runs the hooks that apply to one task, in the order of `specs`."""
 
     def __init__(
         self,
@@ -46,20 +48,20 @@ class HookDispatcher:
         self._matches: dict[tuple[str, str], list[HookSpec]] = {}
 
     def wants(self, event: str, tool_name: str = "") -> bool:
-        """Whether any hook would run, so that an event is worth making."""
+        """Return whether any hook would run, so that callers can skip building the event."""
         return event in self._by_event and bool(self._matching(event, tool_name))
 
     async def fire(self, event: HookEvent) -> Verdict:
-        """Run each matching hook in turn, also after a refusal. Raises only when cancelled."""
+        """Run each matching hook in order, even after a refusal. Raises only if cancelled."""
         await trio.lowlevel.checkpoint_if_cancelled()
         if not event.cwd:
             event = event.model_copy(update={"cwd": self._workspace})
-        verdict = _SILENCE
+        verdict = _NO_VERDICT
         for spec in self._matching(event.event, event.tool_name):
             reply = await self._ask(spec, event)
             if self._defaults.debug:
-                occasion = f"{event.event} {event.tool_name}".strip()
-                debug("hooks", f"{spec.id} on {occasion}: {reply.failure or reply.decision}")
+                trigger = f"{event.event} {event.tool_name}".strip()
+                debug("hooks", f"{spec.id} on {trigger}: {reply.failure or reply.decision}")
             verdict = merge(verdict, spec, reply)
             if verdict.answer is not None:
                 event = event.model_copy(update={"answer": verdict.answer})

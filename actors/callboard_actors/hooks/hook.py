@@ -1,4 +1,4 @@
-"""`@hook`: what plugin authors write."""
+"""The `@hook` decorator, with which plugin authors declare hooks."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ _HOOK = "__callboard_hook__"
 
 @dataclass(frozen=True)
 class HookDeclaration:
-    """A function, and what `@hook` said of it."""
+    """A hook's function and the arguments of its `@hook` decorator."""
 
     function: Callable[..., Any]
     event: str
@@ -36,7 +36,7 @@ class HookDeclaration:
     warnings: tuple[str, ...]
 
     def spec(self, code: Code, plugin: str) -> HookSpec:
-        """Describe the hook as data. A neighbour named without a dot is one of `plugin`'s."""
+        """Return the hook as data. A name without a dot in `before` or `after` is in `plugin`."""
 
         def qualified(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(name if "." in name else f"{plugin}.{name}" for name in names)
@@ -64,10 +64,20 @@ def hook(
     loop: Loop = "asyncio",
     **unknown: Any,
 ) -> Callable[[Function], Function]:
-    """Declare a plain or async function of one `HookEvent` as a hook. It stays callable.
+    """Declare a plain or async function of one `HookEvent` as a hook. It remains callable.
 
-    An unknown keyword becomes a warning. An unknown event or a bad `tools` expression raises
-    ValueError, because a guard that never runs must not look installed.
+    `event` is the name of the event to run on, and `tools` is a regular expression that the whole
+    name of a tool must match. `before` and `after` order this hook relative to the hooks that they
+    name. With `fail_closed`, a hook that fails refuses the action that it guards. `loop` is the
+    event loop of an async function, and `id` defaults to the function's name.
+
+    An unknown keyword becomes a warning. An unknown event or an invalid `tools` expression raises
+    `ValueError`, so that a guard that would never run does not appear to be installed.
+
+        @hook("tool_call", tools="shell_bash")
+        def no_sudo(event):
+            if "sudo" in event.tool_input["command"]:
+                return {"decision": "deny", "reason": "Do not use sudo."}
     """
     if callable(event):
         raise TypeError('@hook needs an event, as in @hook("tool_call").')
@@ -97,7 +107,7 @@ def hook(
 
 
 def declared_hook(candidate: object) -> HookDeclaration | None:
-    """The declaration of `candidate`, or None if it is not a hook."""
+    """Return the declaration of `candidate`, or None if it is not a hook."""
     declaration = getattr(candidate, _HOOK, None)
     if not isinstance(declaration, HookDeclaration) or not callable(candidate):
         return None

@@ -19,21 +19,21 @@ from .hook import declared_hook
 
 
 class HookHost(SystemActor):
-    """Serves one plugin's hooks in one workspace, on a node apart from Python tools."""
+    """Runs one plugin's hooks for one workspace, on a different node from Python tools."""
 
     kind = "hook"
     concurrency = math.inf
 
     def __init__(self, workspace: str) -> None:
         self._workspace = Path(workspace)
-        self._shelf = CodeCache(declared_hook)
+        self._declarations = CodeCache(declared_hook)
 
     async def on_start(self) -> None:
         watch_subprocesses()
 
     @handler
     async def run_hook(self, message: RunHook) -> HookReply:
-        declaration = await self._shelf.get(message.code)
+        declaration = await self._declarations.get(message.code)
         work = partial(declaration.function, message.event)
         result = await run(
             work, declaration.loop, CallContext(self._workspace, "", message.overlay)
@@ -41,7 +41,7 @@ class HookHost(SystemActor):
         if not isinstance(result, outcome.Error):
             return read_reply(result.unwrap())
         error = unwrap_group(result.error)
-        # With an errno it is the system that refused the hook, not the hook that refused the call.
+        # A hook denies a call by raising PermissionError. One with an errno comes from the OS.
         if isinstance(error, PermissionError) and error.errno is None:
             return HookReply(decision="deny", reason=str(error))
         return HookReply(failure=explain(error, declaration.loop))

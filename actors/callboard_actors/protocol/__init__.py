@@ -1,1 +1,1 @@
-"""Tasks: what a call is, how it ends, and the one path that every call takes."""
+"""The data models and messages that flows, tools, models and the supervisor share."""

@@ -1,7 +1,7 @@
-"""Faults on purpose: what is to go wrong with a tool call, drawn from a seed and the call's name.
+"""Fault injection: delays, errors and crashes of tool calls, drawn from a seed and a call's name.
 
-A name does not depend on timing, so a rerun meets the same faults. The draw is part of the call's
-intent, and is carried out by whoever delivers the call.
+A name does not depend on timing, so a rerun has the same faults. The fault is stored in the call's
+intent, and the code that delivers the call applies it.
 """
 
 from fnmatch import fnmatchcase
@@ -18,28 +18,38 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class InjectedFault(Data):
+    """The fault that was drawn for one tool call."""
+
     delay: float = 0
     error: bool = False
-    """The call fails, and its tool does not run."""
+    """If True, the call fails and its tool does not run."""
     kill: bool = False
-    """The tool's node dies once the tool has run, and takes the result with it."""
+    """If True, the tool's node is killed after the tool has run, and the result is lost."""
 
     async def strike(self, tool: str) -> str:
-        """Wait out the delay. Gives the error that takes the call's place, if there is one."""
+        """Sleep for the delay. Return the error that replaces the call, or an empty string."""
         await trio.sleep(self.delay)
         return f"{tool} failed (an injected fault)" if self.error else ""
 
 
 class Faults(Data, extra="forbid"):
+    """The faults to inject into the tool calls of a task and its descendants.
+
+    Faults(tool_latency=(0.1, 0.5), tool_errors=0.05, tools="fs_*", seed=1)
+    """
+
     tool_latency: Seconds | tuple[Seconds, Seconds] = 0
-    """Seconds added to each call, or the range that they are drawn from."""
+    """The seconds that are added to each call, or the range from which they are drawn."""
     tool_errors: Chance = 0
+    """The probability that a call fails without running its tool."""
     node_kills: Chance = 0
+    """The probability that the tool's node is killed after the tool has run."""
     tools: str = "*"
-    """A pattern for the names of the tools that suffer."""
+    """A glob pattern for the names of the affected tools."""
     seed: int = 0
 
     def draw(self, call: str, tool: str) -> InjectedFault | None:
+        """Return the fault for the call named `call`, or None if its tool is not affected."""
         if not fnmatchcase(tool, self.tools):
             return None
         chance, latency = Random(ascii((self.seed, call))), self.tool_latency

@@ -1,8 +1,6 @@
-"""The events that hooks run on.
+"""Hook events, the replies of hooks, and the merging of those replies into a verdict.
 
-What one hook answers, and how the answers to one event become a verdict.
-
-Merging only adds: no later answer takes back a refusal, a context, a note or a check.
+Merging only adds. A later reply never removes a refusal, a context, a note or a check.
 """
 
 from collections.abc import Mapping
@@ -16,7 +14,7 @@ from callboard_bus.codec import explain
 from .specs import HookSpec
 
 GUARDED = ("tool_call", "prompt_submit", "before_model")
-"""Events that a hook may refuse, and that a broken hook refuses too."""
+"""The events that a hook may refuse, and that a failed hook also refuses."""
 
 REFUSABLE = (*GUARDED, "stop")
 
@@ -36,29 +34,33 @@ EVENTS = (
 
 
 class HookEvent(Data):
-    """What a hook is given. Each hook gets a copy of its own, so changing it changes nothing."""
+    """The argument of a hook. Each hook receives its own copy, so changing it has no effect."""
 
     event: str
+    """The name of the event, such as `tool_call`."""
     session_id: str = ""
     turn_id: str = ""
+    """The id of the task in which the event happened."""
     cwd: str = ""
+    """The folder of the workspace."""
     tool_name: str = ""
     tool_input: dict[str, Any] = {}
-    """The arguments as the tool gets them, defaults included."""
+    """The arguments as the tool receives them, including defaults."""
     prompt: str = ""
     payload: dict[str, Any] = {}
+    """Further data, which depends on the event."""
     answer: str = ""
 
 
 class AnswerCheck(Data):
-    """An `answer` hook's finding."""
+    """The result of a check that an `answer` hook made."""
 
     passed: bool
     text: str = ""
 
 
 class HookReply(Data):
-    """What one hook said. `failure` is set instead when it said nothing that can be used."""
+    """The reply of one hook. If the hook gave no usable reply, only `failure` is set."""
 
     decision: Literal["allow", "deny"] = "allow"
     reason: str = ""
@@ -68,20 +70,20 @@ class HookReply(Data):
     answer: str | None = None
     failure: str = ""
     ignored: tuple[str, ...] = ()
-    """The keys that Callboard does not know."""
+    """The returned keys that Callboard does not know."""
 
 
 class Verdict(Data):
-    """What all the hooks of one event said."""
+    """The merged replies of all the hooks of one event."""
 
     refused: bool = False
-    """The action must not go ahead. True for a broken guard too."""
+    """True if the action must not happen, because a hook refused it or a guard failed."""
     broken: bool = False
-    """No hook chose to refuse: a guard failed."""
+    """True if a guard failed and no hook chose to refuse."""
     hook: str = ""
-    """The id of the hook that refused or broke."""
+    """The id of the hook that refused or failed."""
     reason: str = ""
-    """A sentence for a model or a person, which names that hook."""
+    """An explanation for a model or a user, which names that hook."""
     context: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     checks: tuple[AnswerCheck, ...] = ()
@@ -94,7 +96,7 @@ _KEYS = ("decision", "reason", "additional_context", "note", "check", "answer")
 
 
 def read_reply(returned: object) -> HookReply:
-    """Interpret what a hook's function returned. Anything unclear is a failure, never consent."""
+    """Convert a hook's return value to a reply. An unclear value is a failure, never consent."""
     if returned is None:
         return HookReply()
     expected = f"return None, or a mapping with any of {', '.join(_KEYS)}"
@@ -113,7 +115,7 @@ def read_reply(returned: object) -> HookReply:
 
 
 def merge(verdict: Verdict, hook: HookSpec, reply: HookReply) -> Verdict:
-    """`verdict`, with the next hook's reply. The first refusal stands, and outranks a failure."""
+    """Return `verdict` with one more reply. The first refusal is kept, and overrides a failure."""
     change: dict[str, Any] = {}
     warnings = [f"The hook {hook.id} returned the unknown key {key!r}." for key in reply.ignored]
     if reply.failure:

@@ -1,7 +1,7 @@
-"""What an agent is made of once its plugins are resolved, and how to ask for that.
+"""Resolutions, which describe an agent with all its plugins, and the messages that request them.
 
-A resolution is plain data. It is stored in the journal and sent to nodes, so it holds the names
-of secrets and never their values.
+A resolution is plain data. It is stored in the journal and sent to nodes, so it holds the names of
+secrets and never their values.
 """
 
 import os
@@ -24,7 +24,7 @@ ToolKind = Literal["read", "write", "shell", "network", "memory", "mcp", "other"
 
 
 class Problem(Data):
-    """One thing wrong with a marketplace or a resolution, with its cure in the message."""
+    """An error or a warning about a marketplace or a resolution. The message says how to fix it."""
 
     code: str
     message: str
@@ -32,18 +32,18 @@ class Problem(Data):
 
 
 class Code(Data):
-    """Where a declaration lives. `machine.loading.load` turns it into the object."""
+    """The location of a declaration. `execution.loader.load` returns the object that it names."""
 
     root: str
-    """The plugin's folder in an immutable snapshot; empty for the caller's own code."""
+    """The plugin's folder in an immutable snapshot, or empty for the caller's own code."""
     file: str
     """The file under `root`, a module's name, or a `builtin:` id for Callboard's own code."""
     name: str
-    """Empty for a `builtin:` id."""
+    """The qualified name in that file. It is empty for a `builtin:` id."""
     site: str = ""
     """The folder of the plugin's own Python dependencies, if it has any."""
     arguments: tuple[str, ...] = ()
-    """When there are any, `name` is a function that makes the declaration from them."""
+    """If there are any, `name` is a function that builds the declaration from them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,36 +56,40 @@ class Code(Data):
 
 
 class ToolSpec(Data):
+    """The description of a tool: its parameters, its permissions and where it runs."""
+
     name: str
     """The name that flows, hooks and allowlists use."""
     alias: str = ""
-    """The name that a model sees, when `name` is not fit for one."""
+    """The name that a model sees, if `name` is not valid for a model."""
     plugin: str = ""
     description: str = ""
     parameters: dict[str, Any] = {}
     kind: ToolKind = "other"
     paths: tuple[str, ...] = ()
-    """The arguments that name files, which approval judges."""
+    """The arguments that name files, which the approval policy checks."""
     has_preview: bool = False
-    """Its host answers `Preview`."""
+    """True if the tool's host handles `Preview`."""
     read_only: bool = False
     idempotent: bool = False
     permission: Literal["", "allow", "ask", "deny"] = ""
     hidden: bool = False
-    """It can be called, but a model is not offered it."""
+    """True if the tool can be called but is not offered to a model."""
     timeout: float | None = None
     placement: str = ""
     in_flow: bool = False
-    """The function takes `ctx` first, and runs as part of the flow that calls it."""
+    """True if the function takes `ctx` first, and runs as part of the flow that calls it."""
     code: Code | None = None
     assessed: bool = False
-    """Its preview also says of what kind one call is, and which files it touches."""
+    """True if the preview also reports the kind of each call and the files that it touches."""
     server: str = ""
-    """For a tool of an MCP server, the server's name; `code` is then None."""
+    """The name of the MCP server that provides the tool, if any. `code` is then None."""
     remote_name: str = ""
 
 
 class ServerSpec(Data):
+    """The configuration for starting or connecting to an MCP server."""
+
     name: str
     plugin: str = ""
     transport: Literal["stdio", "streamable-http", "sse"] = "stdio"
@@ -102,12 +106,14 @@ class ServerSpec(Data):
     startup_timeout: float = 30
     tool_timeout: float = 120
     overlay: str = ""
-    """The name of the settings that give it further variables."""
+    """The name of the stored settings that provide further environment variables."""
     watched: dict[str, str] = {}
-    """It starts only while these files of the workspace have these marks."""
+    """Workspace files and their fingerprints. The server starts only if they still match."""
 
 
 class HookSpec(Data):
+    """The description of a hook: its event, its order and the location of its code."""
+
     id: str
     plugin: str = ""
     event: str
@@ -120,6 +126,8 @@ class HookSpec(Data):
 
 
 class FlowSpec(Data):
+    """The description of a flow: its options and the location of its code."""
+
     id: str
     plugin: str = ""
     description: str = ""
@@ -136,32 +144,39 @@ class FlowChoice(Data):
 
 
 class SubagentSpec(Data):
+    """The description of a subagent, as its callers see it."""
+
     id: str
     plugin: str = ""
     description: str = ""
     internal: bool = False
-    """Flows may call it; a model is not offered it."""
+    """True if flows can call it but it is not offered to a model."""
     timeout: float | None = None
     placement: str = ""
 
 
 class SkillSpec(Data):
+    """The description of a skill, and the folder that holds its files."""
+
     name: str
     plugin: str
     description: str
     folder: str
     places: dict[str, str] = {}
-    """The folders that its text may name as `${NAME}`."""
+    """The folders that the skill's text may refer to as `${NAME}`."""
 
 
 class Fragment(Data):
+    """A part of the system prompt, which one plugin provides."""
+
     plugin: str
     section: str
     text: str
     reads: tuple[str, ...] = ()
-    """The variables whose `{{env.NAME}}` is filled in at use. Only a trusted plugin has any."""
+    """The variables whose `{{env.NAME}}` is expanded on use. Only trusted plugins have any."""
 
     def filled(self) -> str:
+        """Return the text with the variables in `reads` expanded from the environment."""
         return ENV_TEMPLATE.sub(
             lambda found: os.environ.get(found[1], "") if found[1] in self.reads else found[0],
             self.text,
@@ -169,6 +184,8 @@ class Fragment(Data):
 
 
 class CommandSpec(Data):
+    """A slash command that a plugin provides."""
+
     name: str
     plugin: str
     description: str = ""
@@ -184,26 +201,30 @@ class CatalogSpec(Data):
     file: str
     components: tuple[str, ...] = ()
     kernels: dict[str, str] = {}
-    """For a component, the one that the host draws in its place."""
+    """Maps a component to the component that the host draws in its place."""
     presets: dict[str, dict[str, Any]] = {}
-    """For a component, the properties that it has unless a surface sets them."""
+    """The default properties of each component."""
 
 
 class PluginUse(Data):
+    """A plugin that is part of a resolution."""
+
     id: str
     version: str = ""
     marketplace: str
     source: str
-    """What brought it: `agent`, `added`, `pack:ID` or `required:ID`."""
+    """Why the plugin is included: `agent`, `added`, `pack:ID` or `required:ID`."""
 
 
 class Removal(Data):
+    """A plugin that was removed from a resolution, and the reason."""
+
     id: str
     because: str
 
 
 class Pin(Data):
-    """One marketplace as a conversation sees it for life."""
+    """The snapshot of a marketplace that a conversation uses for its whole life."""
 
     name: str
     snapshot: str
@@ -211,24 +232,24 @@ class Pin(Data):
 
 
 class Defaults(Data):
-    """What the user's and the project's configuration say of a run. The caller's options win."""
+    """The run settings from the user's and the project's configuration. Caller options win."""
 
     model: str = ""
     endpoint: str = ""
-    """Where a model is whose name has no endpoint in it."""
+    """The endpoint for a model whose name does not include one."""
     temperature: float | None = None
     context_window: int | None = None
     approval: str = ""
     max_turns: int | None = None
     allowed_tools: tuple[str, ...] | None = None
-    """Binds every descendant too."""
+    """The only tools that the agent and its descendants may call."""
     debug: bool = False
     overlay: str = ""
-    """The name of the rest, which may hold secrets. See `machine.configuration`."""
+    """The name under which the other settings are stored, because they may hold secrets."""
 
 
 class Resolution(Data):
-    """An agent or subagent with everything that its plugins bring, frozen for a conversation."""
+    """An agent or subagent with all that its plugins provide. It is fixed for a conversation."""
 
     checksum: str
     agent: str
@@ -236,12 +257,12 @@ class Resolution(Data):
     model: str = ""
     """The model that the agent prefers, used when the caller names none."""
     effort: str | None = None
-    """Likewise, how hard the model is asked to think."""
+    """The reasoning effort that the agent prefers, used when the caller names none."""
     max_turns: int = 0
     tools: tuple[ToolSpec, ...] = ()
     servers: tuple[ServerSpec, ...] = ()
     hooks: tuple[HookSpec, ...] = ()
-    """In running order. A child's include those of every ancestor."""
+    """The hooks in running order. A child's hooks include those of every ancestor."""
     flows: tuple[FlowSpec, ...] = ()
     subagents: tuple[SubagentSpec, ...] = ()
     agents: tuple[str, ...] = ()
@@ -253,25 +274,25 @@ class Resolution(Data):
     warnings: tuple[Problem, ...] = ()
     plugins: tuple[PluginUse, ...] = ()
     removed: tuple[Removal, ...] = ()
-    """A child cannot bring these back."""
+    """The plugins that were removed. A child cannot add them again."""
     commands: tuple[CommandSpec, ...] = ()
     catalogs: tuple[CatalogSpec, ...] = ()
     outputs: tuple[str, ...] = ()
-    """A subagent's `structured_outputs`: what it is asked to give beside its answer."""
+    """The names of a subagent's `structured_outputs`, which it returns with its answer."""
     read_only: bool = False
-    """It and all its descendants have read-only tools only."""
+    """True if the agent and all its descendants have only read-only tools."""
     pins: tuple[Pin, ...] = ()
-    """The marketplaces that its children are resolved from, beside the built-in one."""
+    """The marketplaces from which children are resolved, besides the built-in one."""
     defaults: Defaults = Defaults.model_construct()
 
     def tool_named(self, name: str) -> ToolSpec:
-        """By its name or its alias. Raises LookupError, with what a person could try."""
+        """Return the tool with this name or alias, or raise `LookupError` with suggestions."""
         tools = {key: tool for tool in self.tools for key in (tool.alias, tool.name) if key}
         if name not in tools:
             close = get_close_matches(name, tools)
-            cure = f"Did you mean {' or '.join(close)}?" if close else "See `callboard tool list`."
+            hint = f"Did you mean {' or '.join(close)}?" if close else "See `callboard tool list`."
             warnings = "".join(f"\n{warning.message}" for warning in self.warnings)
-            raise LookupError(f"{self.agent} has no tool {name!r}. {cure}{warnings}")
+            raise LookupError(f"{self.agent} has no tool {name!r}. {hint}{warnings}")
         return tools[name]
 
     def system_prompt(self) -> str:
@@ -279,7 +300,7 @@ class Resolution(Data):
 
 
 class Inline(Data):
-    """What a caller passes as `instructions=`, `tools=` and `flow=`: one more plugin."""
+    """The caller's `instructions=`, `tools=` and `flow=`, which are resolved as one more plugin."""
 
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
@@ -287,7 +308,7 @@ class Inline(Data):
 
 
 class Resolved(Data):
-    """A resolution, or every problem that stands in its way."""
+    """A resolution, or all the problems that prevent it."""
 
     resolution: Resolution | None = None
     problems: tuple[Problem, ...] = ()
@@ -305,7 +326,7 @@ class Resolve(Message[Resolved]):
     workspace: str
     model: str = ""
     flow: FlowChoice | None = None
-    """Replaces the agent's own flow."""
+    """A flow that replaces the agent's own."""
 
 
 class ResolveChild(Message[Resolved]):
@@ -315,4 +336,4 @@ class ResolveChild(Message[Resolved]):
     target: str
     workspace: str
     model: str = ""
-    """The model that the child will use, to check its requirements against."""
+    """The model that the child will use. The child's requirements are checked against it."""

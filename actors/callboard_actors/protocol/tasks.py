@@ -1,7 +1,7 @@
-"""What a task is, and how it ends. These records are what the journal stores.
+"""The records of tasks and their outcomes, as the journal stores them.
 
-Inputs and values stay packed, so that the supervisor passes them on without reading them, and so
-that a first run and a replay see exactly the same thing.
+Inputs and values stay packed. The supervisor can therefore forward them without decoding them, and
+a first run and a replay see exactly the same data.
 """
 
 from typing import Any, Literal
@@ -22,33 +22,37 @@ Status = Literal[
 
 Kind = Literal["agent", "subagent", "flow", "tool", "question", "step", "model", "hooks", "note"]
 FLOWS = frozenset({"agent", "subagent", "flow"})
-"""The kinds that run a flow, and recover by replay."""
+"""The kinds of task that run a flow and recover by replay."""
 STEPS = frozenset({"step", "model", "hooks"})
-"""The kinds that run inside their parent's process."""
+"""The kinds of task that run inside their parent's process."""
 
 EPILOGUE = "epilogue"
-"""The place of the hooks that see a flow end. They run again when a resume takes that end back."""
+"""The place of the hooks for the end of a flow. They run again if a resume undoes that end."""
 
 NONE = b"\xc0"
-"""None, packed."""
+"""The packed form of None."""
 
 
 class Limits(Data, extra="forbid"):
-    """What a whole tree of tasks may use."""
+    """The limits on a top-level task and all its descendants together.
+
+    Limits(depth=3, tokens=200_000)
+    """
 
     depth: NonNegativeInt = 8
+    """The number of levels of agents and flows below the top-level task."""
     descendants: NonNegativeInt = 200
-    """Counts the agents and flows that a model starts."""
+    """The number of agents and flows that models may start."""
     turns: PositiveInt = 100
-    """For each message to an agent."""
+    """The number of model turns for each message to an agent."""
     tokens: PositiveInt | None = None
     cost: PositiveFloat | None = None
     seconds: PositiveFloat | None = None
-    """The time for which some process has been running the task, over all its resumes."""
+    """The time for which any process holds the task, summed over all its resumes."""
 
 
 class Output(Data):
-    """The type that an answer must have. Its own validators are used where they can be reached."""
+    """The required type of an answer. The type's own validators run if they can be reached."""
 
     json_schema: dict[str, Any]
     code: Code | None = None
@@ -65,38 +69,39 @@ class Output(Data):
 
 
 class Job(Data):
-    """All that a flow runs with."""
+    """The configuration with which a flow runs."""
 
     resolution: str
+    """The checksum of the `Resolution`."""
     flow: FlowChoice = FlowChoice()
     code: Code | None = None
-    """Set when the flow was named by its class rather than its id."""
+    """The location of the flow's class, if it was selected by its class and not by its id."""
     delegate: str = ""
     """The subagent or agent to resolve from `resolution` before starting."""
     workspace: str
     overlay: str = ""
-    """The name of the workspace's settings, as they were when the task began."""
+    """The name of the stored workspace settings, as they were when the task began."""
     model: str = ""
     pinned_model: bool = False
-    """The caller named the model, so no preference of the callee's replaces it."""
+    """True if the caller named the model, which then overrides the callee's preference."""
     settings: Settings = Settings()
     approval: Policy = "on-request"
     allowed: tuple[str, ...] = ()
     by_model: bool = False
-    """A model outside Callboard asked for the top-level task."""
+    """True if a model outside Callboard requested the top-level task."""
     instructions: str = ""
     output: Output | None = None
     conversation: str = ""
     scope: str = ""
-    """What the keys of the conversations that it opens are unique within."""
+    """The namespace of the keys of the conversations that this flow opens."""
     placement: str = ""
     faults: Faults | None = None
     replays: str = ""
-    """The task of an earlier run whose model's replies this one is given."""
+    """The id of the task in an earlier run whose recorded model replies this task receives."""
 
 
 class Intent(Data):
-    """A call, as it is recorded before it starts."""
+    """The record of a call, which is written before the call starts."""
 
     id: str
     parent: str = ""
@@ -104,20 +109,21 @@ class Intent(Data):
     target: str
     input: bytes = NONE
     place: str = ""
-    """Where in its parent's code it was made."""
+    """The place in the parent's code where the call was made."""
     digest: str = ""
     label: str = ""
     part: str = ""
-    """Its part in its parent's conversation: `user`, `assistant`, or `tool:` and a call's id."""
+    """Its role in the parent's conversation, such as `user`, `assistant` or `tool:CALL_ID`."""
     read_only: bool = False
     repeatable: bool = False
-    """It may run again if it started and its outcome is unknown."""
+    """True if the call may run again when it has started and its outcome is unknown."""
     by_model: bool = False
     background: bool = False
-    """It goes on while its parent is stopped."""
+    """True if the call keeps running while its parent is stopped."""
     timeout: float | None = None
     job: Job | None = None
     mishap: InjectedFault | None = None
+    """The fault to inject into this call."""
 
 
 Reason = Literal[
@@ -140,18 +146,20 @@ Reason = Literal[
 
 
 class Outcome(Data):
+    """The record of how a call ended."""
+
     status: Literal["done", "failed", "cancelled", "lost"] = "done"
     value: bytes = NONE
     text: str | None = None
-    """What a model reads, when that is not simply `value` as text."""
+    """The text that a model reads, if it differs from `value` as text."""
     reason: Reason = ""
     error: str = ""
     traceback: str = ""
     details: dict[str, Any] = {}
     causes: tuple[str, ...] = ()
-    """The children whose outcomes ended this flow. A resume follows them down."""
+    """The ids of the children whose outcomes ended this flow. A resume descends through them."""
     uncertain: bool = False
-    """Something that cannot safely be repeated may or may not have happened."""
+    """True if an action that is not safe to repeat may or may not have happened."""
     usage: Usage | None = None
 
 
@@ -164,33 +172,34 @@ def cancellation(why: str) -> Outcome:
 
 
 def loss(target: str, why: str) -> Outcome:
+    """Return the outcome of a call that was interrupted, and whose effect is unknown."""
     error = f"{target} was interrupted and may or may not have taken effect: {why}"
     return Outcome(status="lost", reason="lost", error=error, uncertain=True)
 
 
 class Record(Data):
-    """A child, as its parent's replay sees it."""
+    """The intent and outcome of a child, as its parent's replay receives them."""
 
     intent: Intent
     outcome: Outcome | None = None
     withdrawn: bool = False
-    """The parent stopped waiting for it, and so never saw its outcome."""
+    """True if the parent stopped waiting for the child, and so never saw its outcome."""
     retried: bool = False
-    """A resume took its failure back."""
+    """True if a resume undid the child's failure."""
 
     def size(self) -> int:
-        """Roughly, its bytes in a message."""
+        """Estimate the size of the record in a message, in bytes."""
         outcome = self.outcome
         result = len(outcome.value) + len(outcome.text or "") if outcome else 0
         return 1024 + len(self.intent.input) + result
 
 
 class Question(Data):
-    """The input of a task of the kind `question`."""
+    """A question to the user, which is the input of a task of the kind `question`."""
 
     text: str
     json_schema: dict[str, Any] = {"type": "string"}
     options: tuple[str, ...] = ()
     reason: str = ""
     approves: str = ""
-    """For an approval, the tool's name."""
+    """The name of the tool, if the question asks for approval of a call."""

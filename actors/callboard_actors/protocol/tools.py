@@ -1,4 +1,4 @@
-"""The messages that every actor which serves tools answers."""
+"""The messages that every tool host handles."""
 
 from typing import Any, Literal
 
@@ -10,23 +10,25 @@ Policy = Literal["on-request", "auto-edit", "auto", "on-failure", "never", "yolo
 
 
 class InvalidArguments(Refusal):
-    """The arguments do not fit the tool's schema. The text is written for a model to read."""
+    """The arguments do not match the tool's schema. The message is written for a model."""
 
 
 class ToolResult(Data):
+    """A tool host's reply: the value of a call, or its error."""
+
     value: Any = None
     text: str | None = None
-    """What a model reads, when that is not simply `value` as text or JSON."""
+    """The text that a model reads, if it differs from `value` as text or JSON."""
     error: str = ""
     fault: Literal["", "arguments", "tool", "protocol", "transport", "timeout"] = ""
-    """Whose fault `error` is. After `transport`, nobody knows whether the tool ran."""
+    """The source of `error`. After `transport`, it is unknown whether the tool ran."""
     traceback: str = ""
     metadata: dict[str, Any] = {}
-    """For hooks and flows. A model does not read it."""
+    """Data for hooks and flows. A model does not read it."""
 
 
 class Check(Message[dict[str, Any]]):
-    """Validate arguments without running anything. Replies with what the tool would be given."""
+    """Validates arguments without running the tool. The reply is what the tool would receive."""
 
     tool: str
     arguments: dict[str, Any]
@@ -35,7 +37,7 @@ class Check(Message[dict[str, Any]]):
 
 
 class Preview(Message[ToolResult]):
-    """Say what a call would do, as text for a person who is asked to allow it. Has no effect."""
+    """Asks what a call would do, as text for the user who approves it. It has no side effects."""
 
     tool: str
     arguments: dict[str, Any]
@@ -45,13 +47,13 @@ class Preview(Message[ToolResult]):
 
 
 class Execute(Message[ToolResult]):
-    """Validate the arguments and run the tool. Cancelling the ask stops the tool."""
+    """Validates the arguments and runs the tool. Cancelling the request stops the tool."""
 
     tool: str
     arguments: dict[str, Any]
     code: Code | None = None
     """`ToolSpec.code`, by which the host of a Python tool finds it."""
     key: str = ""
-    """The same on every attempt at one call."""
+    """An idempotency key, which is the same on every attempt at one call."""
     workspace: str = ""
     overlay: str = ""

@@ -1,4 +1,8 @@
-"""Workflows: flows written as data. This is their form, their checks and their order. No I/O."""
+"""The data model of workflows: their validation, references and order of steps. It does no I/O.
+
+A model that is asked for `output=Workflow` reads the class docstrings of `Workflow` and `Step` in
+the JSON schema. The documentation for programmers is therefore on their constructors.
+"""
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -18,23 +22,34 @@ _REFERENCE = re.compile(rf"\$(\$|{_ID.pattern})")
 
 
 class WorkflowError(FlowOutcome, ValueError):
-    """The workflow is not well formed. Nothing of it has run."""
+    """The workflow is invalid. None of its steps has run."""
 
     default_reason = "arguments"
 
 
 class Step(Data, extra="forbid"):
     id: str
+    """The name of the step: lower case letters, digits, `-` and `_`, and not `task`."""
     target: str
+    """What the step calls, as for `ctx.call`."""
     input: Any = None
+    """The input of the call. `$task` and `$ID` in its texts are replaced by their values."""
     after: tuple[str, ...] = ()
+    """The steps to wait for, in addition to those that `input` refers to."""
     description: str = ""
+    """The `instructions` that the target receives if the step has no `input`."""
     options: dict[str, Any] = {}
+    """The options of the target, if it is a flow."""
     model: str = ""
+    """The model that the target uses."""
     retries: Annotated[int, Field(ge=0, le=100)] = 0
-    """Further tries after a failure; never after one whose effect is unknown."""
+    """How often a failed call is tried again. A call whose effect is unknown is never retried."""
 
     def __init__(self, /, id: str = "", target: str = "", input: Any = None, **more: Any) -> None:
+        """Declare one call of a workflow. Raises `WorkflowError` if a field is invalid.
+
+        Step("north", "measure", {"sample": "n1"}, retries=2)
+        """
         try:
             BaseModel.__init__(self, id=id, target=target, input=input, **more)
         except ValidationError as error:
@@ -58,6 +73,12 @@ class Workflow(Data):
     steps: tuple[Step, ...]
 
     def __init__(self, steps: Iterable[Step]) -> None:
+        """Declare a flow as data. Each step starts when the steps that it depends on are done.
+
+        Raises `WorkflowError` for a duplicate id, an unknown step or a cycle.
+
+            Workflow([Step("rows", "measure", {"sample": "n1"}), Step("sum", "self", "Sum $rows")])
+        """
         BaseModel.__init__(self, steps=tuple(steps))
         if not self.steps:
             raise WorkflowError("a workflow needs at least one step")
@@ -69,17 +90,19 @@ class Workflow(Data):
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:
+        """Build a workflow from `{"steps": [...]}` or a list of steps. Raises `WorkflowError`."""
         steps = data.get("steps") if isinstance(data, Mapping) else data
         if not isinstance(steps, list | tuple) or not all(isinstance(s, Mapping) for s in steps):
             raise WorkflowError('a workflow is {"steps": [{"id": ..., "target": ...}, ...]}')
         return cls(Step(**{str(key): value for key, value in step.items()}) for step in steps)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the workflow in the form that `from_dict` reads, without default values."""
         steps = (step.model_dump(exclude_defaults=True) for step in self.steps)
         return {"steps": [s | {"after": list(s["after"])} if "after" in s else s for s in steps]}
 
     def dependencies(self) -> dict[str, list[str]]:
-        """For each step, those that it comes after or refers to."""
+        """Return, for each step, the ids of the steps that it comes after or refers to."""
         found: dict[str, list[str]] = {}
         for step in self.steps:
             if step.id in found:
@@ -113,13 +136,13 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _name_in(word: str, ids: Container[str]) -> str:
-    """The step that `word` names. In `$north-$south`, the dash is text."""
+    """Return the step id in `word`, or an empty string. In `$north-$south`, the dash is text."""
     names = (word, word.rstrip("-_"))
     return next((name for name in names if name in ids or name == "task"), "")
 
 
 def expand(value: Any, known: Mapping[str, Any]) -> Any:
-    """Put values in for references, in one pass. One that stands alone keeps its type."""
+    """Replace references by their values in one pass. A reference that is alone keeps its type."""
 
     def as_text(match: re.Match[str]) -> str:
         if name := _name_in(match[1], known):
@@ -137,7 +160,7 @@ def expand(value: Any, known: Mapping[str, Any]) -> Any:
 
 
 class Schedule:
-    """Which steps may start. A step that never becomes ready is `skipped`."""
+    """Tracks which steps may start. A step that never becomes ready has the status `skipped`."""
 
     def __init__(self, dependencies: Mapping[str, Sequence[str]]) -> None:
         self.statuses = dict.fromkeys(dependencies, "skipped")
