@@ -107,7 +107,7 @@ class Servers:
 
 
 async def measure_baseline(system: System, workspace: str) -> Baseline:
-    script = str(Path(__file__).with_name("noop.py"))
+    script = str(Path(__file__).with_name("noop_server.py"))
     spec = ServerSpec(name="noop", command=sys.executable, args=("-IS", script), protocol="legacy")
     noop = Servers(system, spec, workspace)
     stage = partial(Stage, mix=(MixEntry(tool="noop"),), duration=_BASELINE_SECONDS)
