@@ -12,14 +12,11 @@ import pytest
 import trio
 
 import callboard
-from callboard.experiments.fingerprint import Fingerprints
 from tests.formats.v1.in_flight.model import reply_to
 from tests.models.endpoint import serve
 
 STORED = Path(__file__).with_name("v1") / "in_flight"
 TASKS = json.loads((STORED / "tasks.json").read_text())
-FINGERPRINT = "1dbdf848c5ed6137a5a2a2ab79e26c8ffe0d42c945a31a963d5113bf010e8212"
-"""That of the experiment's agent, under the installation that began the experiment."""
 
 
 @pytest.fixture(autouse=True)
@@ -100,15 +97,29 @@ def trials(experiment):
     return [(row["status"], row["score"]) for row in rows]
 
 
+async def run(experiment, **keys):
+    file, out = experiment / "experiment.toml", experiment / "results"
+    return await trio.to_thread.run_sync(lambda: callboard.run_experiment(file, out=out, **keys))
+
+
 def test_a_half_finished_experiment_is_reported(experiment):
     callboard.report_experiment(experiment / "results")
     assert trials(experiment) == [("done", 1), ("pending", None), ("pending", None)]
 
 
-async def test_a_half_finished_experiment_goes_on(endpoint, effects, experiment, monkeypatch):
-    # A fingerprint covers the paths and the files of plugins, which differ in each installation.
-    monkeypatch.setattr(Fingerprints, "fingerprint", lambda self, resolution: FINGERPRINT)
-    file, out = experiment / "experiment.toml", experiment / "results"
-    await trio.to_thread.run_sync(lambda: callboard.run_experiment(file, out=out))
+async def test_a_half_finished_experiment_goes_on(endpoint, effects, experiment):
+    assert (await run(experiment)).ran == 2
     assert trials(experiment) == [("done", 1)] * 3
     assert (len(endpoint.requests), effects()) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "change", [{"instructions": "Be brief."}, {"settings": {"temperature": 0.5}}, {"add": "web"}]
+)
+async def test_a_stored_trial_is_kept_only_for_what_it_ran_with(experiment, monkeypatch, change):
+    finished = [{"input": "<quick>", "target": "Quick."}]
+    async with serve(lambda body: reply_to(body)[0]) as endpoint:
+        monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+        assert (await run(experiment, dataset=finished, **change)).ran == 1
+        assert (await run(experiment, dataset=finished)).ran == 0
+    assert len(endpoint.requests) == 1

@@ -37,10 +37,20 @@ class ReadyArm:
     arm: Arm
     setup: Setup
     resolution: Resolution
-    key: str
-    """Changes with anything that its trials are run with."""
+    model_id: str
+    """The model's name, or the checksum of its file."""
+    fingerprint: str
     about: dict[str, Any]
-    """The same, for people."""
+    """A description of the arm, for `summary.json` and the report."""
+
+    @property
+    def key(self) -> str:
+        """A hash that changes with anything that the arm's trials run with."""
+        return key_of(self.keyed_options(), self.model_id, self.fingerprint)
+
+    def keyed_options(self) -> dict[str, Any]:
+        """Return the options that are part of `key`, as JSON data."""
+        return self.setup.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True)
 
     def setup_for(self, seed: int, workspace: Path, limits: Limits) -> Setup:
         job = self.setup.job
@@ -55,7 +65,7 @@ class ReadyArm:
 
 
 async def ready(
-    runtime: Runtime, experiment: Experiment, arm: Arm, workspace: Path, provenance: Fingerprints
+    runtime: Runtime, experiment: Experiment, arm: Arm, workspace: Path, fingerprints: Fingerprints
 ) -> ReadyArm:
     """Raises `ExperimentError`, or `ResolutionError` with the codes of the resolver's problems."""
     try:
@@ -67,8 +77,6 @@ async def ready(
     if problem := _wrong_option(resolution):
         raise experiment.mistake(f"in the arm {arm.label!r}: {problem}.")
     model = _model(setup, resolution)
-    chosen = setup.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True)
-    parts = chosen, _identity(model), provenance.fingerprint(resolution)
     about = {
         "label": arm.label,
         "values": arm.values,
@@ -77,11 +85,12 @@ async def ready(
         "model": model,
         "flow": resolution.flow.id,
         "checksum": resolution.checksum,
-        "plugins": list(provenance.plugins(resolution)),
+        "plugins": list(fingerprints.plugins(resolution)),
         "prompt": "\n\n".join(fragment.text for fragment in resolution.prompt),
         "warnings": [warning.message for warning in resolution.warnings],
     }
-    return ReadyArm(arm, setup, resolution, key_of(*parts), about)
+    fingerprint = fingerprints.fingerprint(resolution)
+    return ReadyArm(arm, setup, resolution, _identity(model), fingerprint, about)
 
 
 def model_near(folder: Path, model: str) -> str:

@@ -8,7 +8,7 @@ from callboard_actors.protocol.events import (
     TaskInfo,
 )
 
-from .fingerprint import THEN
+from .fingerprint import PATH_SEPARATOR
 
 
 def condensed(node: TaskInfo) -> dict[str, Any]:
@@ -28,12 +28,13 @@ def condensed(node: TaskInfo) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def delegates(node: TaskInfo, way: str = "") -> Iterator[str]:
+def delegates(node: TaskInfo, path: str = "") -> Iterator[str]:
     """The way to each subagent or other agent that was called."""
     for child in node["children"]:
-        onward = way
+        onward = path
         if "delegate" in child:
-            yield (onward := f"{way}{THEN}{child['delegate']}".removeprefix(THEN))
+            onward = f"{path}{PATH_SEPARATOR}{child['delegate']}".removeprefix(PATH_SEPARATOR)
+            yield onward
         yield from delegates(child, onward)
 
 

@@ -1,6 +1,5 @@
 """An experiment from end to end: plan, run, score, report."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,14 @@ from .budget import ExperimentBudget
 from .dataset import Case, read_cases
 from .fingerprint import Fingerprints
 from .grid import arms_of
+from .keys import case_key, numbered, trial_hash
+from .migration import migrate_keys
 from .progress import progress_bar
 from .report import write_report
 from .results import ExperimentResult, write_results
 from .scoring import Scorer, score_all, scorer_of
 from .spec import Experiment, experiment_of, located
-from .store import Store, key_of, open_store
+from .store import KEY_PREFIX, Store, open_store
 from .summary import summarise
 from .trials import Runner
 from .workspaces import SHARED, Workspaces
@@ -39,11 +40,12 @@ async def run_trials_and_report(
             raise experiment.mistake(f"{out} is inside the plugin. Put the results elsewhere.")
     with open_store(out, create=True) as store:
         workspace = await workspaces.prepare()
-        provenance = Fingerprints(client_of(runtime).system, str(workspace))
-        readied = [await ready(runtime, experiment, arm, workspace, provenance) for arm in arms]
+        fingerprints = Fingerprints(client_of(runtime).system, str(workspace))
+        readied = [await ready(runtime, experiment, arm, workspace, fingerprints) for arm in arms]
         _plan(store, experiment, readied, scorer, workspaces)
+        await migrate_keys(store, readied, fingerprints, experiment.isolation, workspaces.checksum)
         runner = Runner(
-            runtime, store, readied, workspaces, provenance, ExperimentBudget(experiment.budget)
+            runtime, store, readied, workspaces, fingerprints, ExperimentBudget(experiment.budget)
         )
         due, kept = await runner.take_stock(retry_failed)
         with progress_bar(experiment.title, kept, kept + len(due)) as advance:
@@ -81,19 +83,15 @@ def _plan(
     workspaces: Workspaces,
 ) -> None:
     """Replace the plan, unless the dataset turns out to have a mistake."""
-    alike, keys = Counter[str](), []
-    for arm in arms:  # Arms that are the same still have trials of their own, as in an A/A test.
-        keys.append((arm.key, alike[arm.key]))
-        alike[arm.key] += 1
-    surroundings = experiment.isolation, workspaces.checksum
+    keys = numbered(arm.key for arm in arms)
 
     def trials_of(case: Case) -> Iterator[tuple[str, int, int, int]]:
         """Arms share each seed, so that their differences are not the luck of the draw."""
-        question = key_of(str(case["id"]), case["input"], surroundings)
+        shared = case_key(case, experiment.isolation, workspaces.checksum)
         for repeat in range(experiment.repeats):
             seed = derive_seed(experiment.seed, f"{case['id']} {repeat}")
             for number, key in enumerate(keys):
-                yield key_of(question, repeat, seed, key), number, repeat, seed
+                yield KEY_PREFIX + trial_hash(shared, repeat, seed, key), number, repeat, seed
 
     with store.transaction():
         store.clear_plan()

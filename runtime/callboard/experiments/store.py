@@ -25,6 +25,8 @@ from .errors import ExperimentError
 
 FORMAT = 1
 FILE = "experiment.db"
+KEY_PREFIX = "2:"
+"""Starts every trial's key, except the keys of release 0.1.0, which `migration.py` replaces."""
 
 _PAGE = 100
 _SCHEMA = f"""
@@ -182,6 +184,26 @@ class Store:
 
     def forget(self, trial: Trial) -> None:
         self._db.execute("DELETE FROM trials WHERE key = ?", (trial.key,))
+
+    def legacy_tasks(self) -> Iterator[str]:
+        """Yield the task of each started trial that still has a key of release 0.1.0."""
+        query = "SELECT start FROM trials WHERE key NOT LIKE ? AND start IS NOT NULL"
+        for (start,) in self._db.execute(query, (f"{KEY_PREFIX}%",)):
+            yield TrialStart.model_validate_json(start).task
+
+    def delegates_at(self, key: str) -> dict[str, str] | None:
+        """Return the delegates of the trial with this key, or None if there is no such trial."""
+        row = self._db.execute("SELECT ending FROM trials WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            return None
+        return dict(json.loads(row[0])["delegates"]) if row[0] else {}
+
+    def change_key(self, old_key: str, trial: Trial, delegates: dict[str, str]) -> None:
+        """Make the record under `old_key` that of `trial`, with new fingerprints of delegates."""
+        [ending] = self._db.execute("SELECT ending FROM trials WHERE key=?", (old_key,)).fetchone()
+        ending = ending and json.dumps(json.loads(ending) | {"delegates": delegates})
+        row = (trial.key, ending, old_key)
+        self._db.execute("UPDATE OR REPLACE trials SET key = ?, ending = ? WHERE key = ?", row)
 
     def slots(self) -> dict[str, int]:
         """The task that was last given each slot."""

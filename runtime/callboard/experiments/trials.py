@@ -20,7 +20,7 @@ from ..client.runtime import Runtime
 from ..client.service_client import client_of
 from ..client.task import Result
 from ..journal.records import JournalError, UnknownTask
-from ..supervisor.messages import ReserveId, StartTask
+from ..supervisor.messages import GetTaskResolution, ReserveId, StartTask
 from . import call_tree
 from .arms import ReadyArm
 from .budget import ExperimentBudget
@@ -35,7 +35,7 @@ class Runner:
     store: Store
     arms: Sequence[ReadyArm]
     workspaces: Workspaces
-    provenance: Fingerprints
+    fingerprints: Fingerprints
     allowance: ExperimentBudget
 
     async def take_stock(self, retry_failed: bool) -> tuple[Sequence[int], int]:
@@ -75,8 +75,23 @@ class Runner:
                 nursery.start_soon(lane, positions)
 
     async def _is_current(self, trial: Trial) -> bool:
-        now = partial(self.provenance.of_delegate, self.arms[trial.arm].resolution)
-        return all([await now(way) == then for way, then in trial.ending.delegates.items()])
+        now = partial(self.fingerprints.of_delegate, self.arms[trial.arm].resolution)
+        return all([await now(path) == then for path, then in trial.ending.delegates.items()])
+
+    async def _used_old_delegate(self, start: TrialStart, arm: ReadyArm, paths: set[str]) -> bool:
+        """Return whether a resumed trial called an agent that has been edited since it started.
+
+        A task keeps the snapshots that it started with, so it does not see such an edit.
+        """
+        if not paths or start.resolution == arm.resolution.checksum:
+            return False
+        request = GetTaskResolution(id=start.task, checksum=start.resolution)
+        original = await client_of(self.runtime).request(request)
+        fingerprint = self.fingerprints.of_delegate
+        for path in paths:
+            if await fingerprint(original, path) != await fingerprint(arm.resolution, path):
+                return True
+        return False
 
     async def _run_within_budget(self, trial: Trial) -> None:
         if (left := await self.allowance.admit()) is not None:
@@ -92,10 +107,9 @@ class Runner:
             raise JournalError(result.error)
         task = self.runtime.task(start.task)
         tree = await task.show() if result.task else None
-        ways = set(call_tree.delegates(tree)) if tree else set()
+        paths = set(call_tree.delegates(tree)) if tree else set()
         status = _status(result, arm.setup.limits)
-        if ways and start.resolution != arm.resolution.checksum and status != OVER_BUDGET.status:
-            # It has called on files as they were before an edit, which may have touched them.
+        if status != OVER_BUDGET.status and await self._used_old_delegate(start, arm, paths):
             await self.workspaces.vacate(start.task)
             return await self._run(replace(trial, start=None), left)
         ending = TrialEnd(
@@ -104,7 +118,9 @@ class Runner:
             error=OVER_BUDGET.error if status == OVER_BUDGET.status else _why(result),
             usage=result.usage,
             seconds=round(seconds, 4),
-            delegates={way: await self.provenance.of_delegate(arm.resolution, way) for way in ways},
+            delegates={
+                path: await self.fingerprints.of_delegate(arm.resolution, path) for path in paths
+            },
         )
         self.store.end(trial, ending, tree and call_tree.condensed(tree))
         if status == "waiting":
