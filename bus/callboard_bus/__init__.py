@@ -1,4 +1,4 @@
-"""How messages move between processes. Knows nothing of actors."""
+"""The message transport between processes. This package does not depend on actors."""
 
 from .background import background
 from .errors import (

@@ -1,6 +1,6 @@
-"""Addresses: `ipc://PATH`, or `tcp://HOST,HOST:PORT#KEY` with the listener's public key.
+"""Bus addresses: `ipc://PATH`, or `tcp://HOST,HOST:PORT#KEY` with the listener's public key.
 
-The hosts of a tcp address are candidates: one listener, which may be reachable at only some.
+All the hosts in a tcp address belong to one listener, which may be reachable at only some of them.
 """
 
 import os
@@ -8,13 +8,13 @@ import socket
 import tempfile
 from pathlib import Path
 
-_LONGEST_FOLDER = 70
+_MAX_FOLDER_LENGTH = 70
 """Leaves room for a socket's name within the 104 bytes that macOS allows the whole path."""
 EVERY_INTERFACE = "0.0.0.0"
 
 
 def split(address: str) -> tuple[list[str], str]:
-    """The ZeroMQ endpoints, and the public key, which is empty for ipc."""
+    """Return the ZeroMQ endpoints of an address, and its public key, which is empty for ipc."""
     if not address.startswith("tcp://"):
         return [address], ""
     place, _, key = address.removeprefix("tcp://").partition("#")
@@ -23,7 +23,7 @@ def split(address: str) -> tuple[list[str], str]:
 
 
 def advertise(endpoint: str, key: str) -> str:
-    """The address of a listener that is bound to the tcp `endpoint`."""
+    """Return the address of a listener that is bound to the tcp `endpoint`."""
     host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
     hosts = _own_hosts() if host == EVERY_INTERFACE else [host]
     return f"tcp://{','.join(hosts)}:{port}#{key}"
@@ -43,11 +43,11 @@ def _own_hosts() -> list[str]:
 
 
 def shortcut(folder: str, key: str) -> str:
-    """The socket file at which the listener with `key` is found by those who share its folder."""
+    """Return the ipc socket file of the listener with `key`, for processes that share `folder`."""
     return f"{folder}/{key.encode().hex()[:20]}"
 
 
 def make_socket_folder() -> Path:
-    """A new folder that only this user can enter, short enough for sockets whatever TMPDIR is."""
-    fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+    """Create a private folder whose path is short enough for sockets, whatever TMPDIR is."""
+    fits = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_LENGTH
     return Path(tempfile.mkdtemp(prefix="cb-", dir=None if fits else "/tmp"))

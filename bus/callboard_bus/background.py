@@ -1,4 +1,4 @@
-"""Tasks that serve a block of code for as long as it runs."""
+"""Background tasks that run for the duration of a block."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,10 +10,10 @@ from .errors import unwrap_group
 
 @asynccontextmanager
 async def background(*services: Callable[[], Awaitable[object]]) -> AsyncIterator[trio.Nursery]:
-    """A nursery whose tasks end when the block does, and not before.
+    """Open a nursery whose tasks are cancelled when the block exits, and not before.
 
-    They are shielded from a cancellation of the block, so that its clean-up can still use them.
-    An exception leaves the block as itself, not wrapped in a group.
+    The tasks are shielded from a cancellation of the block, so that its clean-up can still use
+    them. A single exception is raised as itself, not wrapped in a group.
     """
 
     async def hold(task_status: trio.TaskStatus[trio.Nursery]) -> None:

@@ -1,4 +1,4 @@
-"""A process's place on the bus: its links to others, from dialling to their loss."""
+"""The `Bus`: one process's links to other processes, from dialling until they are lost."""
 
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -16,20 +16,26 @@ from .link import DeadLetter, Link, LinkOwner
 from .router import NOT_ADMITTED, Router
 
 HEARTBEAT = 0.5
+"""The seconds between heartbeats."""
 CANCEL_GRACE = 2.0
-"""How long a cancelled handler may take to stop before it is reported as overdue."""
+"""The seconds that a cancelled handler may take to end before it is reported as overdue."""
 
 
 class Receiver(LinkOwner, Protocol):
-    def overdue(self, address: str, mailbox: str) -> None:
-        """A cancelled handler at `address` has not stopped."""
+    """The callbacks through which a bus delivers messages and reports failures."""
 
-    def lost(self, address: str) -> None:
-        """A link that this end dialled has broken."""
+    def overdue(self, address: str, mailbox: str) -> None:
+        """Report that a cancelled handler at `address` has not ended in time."""
+
+    def link_lost(self, address: str) -> None:
+        """Report that a link that this process dialled has broken."""
 
 
 class Bus:
-    """Over tcp it listens with `keys`, and dials with `credential`: by default, the same pair."""
+    """The socket and the links of one process.
+
+    Over tcp it listens with `keys` and dials with `credential`, which defaults to the same pair.
+    """
 
     def __init__(
         self, receiver: Receiver, keys: KeyPair | None = None, credential: KeyPair | None = None
@@ -49,9 +55,9 @@ class Bus:
         self._folder = ""
 
     def listen(self, url: str, folder: str = "") -> str:
-        """Accept links at `url`, and return the address by which others reach this process.
+        """Accept links at `url`, and return the address at which others reach this process.
 
-        Processes that name the same private `folder` reach each other through it, not over tcp.
+        Processes that give the same private `folder` use ipc sockets in it instead of tcp.
         """
         address = self.router.listen(url)
         self.links[address] = self.loopback
@@ -61,24 +67,24 @@ class Bus:
         return address
 
     def admit(self, keys: Iterable[str]) -> None:
-        """From now on only these public keys may dial over tcp. Links of others end at once."""
+        """Allow only these public keys to dial over tcp, and close the links of all others."""
         self.router.admitted = set(keys)
         for link in list(self.peers.values()):
             if link.credential and link.credential not in self.router.admitted:
                 self._refuse(link, NOT_ADMITTED)
 
     def link(self, address: str) -> Link:
-        """The link to `address`. A new one may be used at once, while it connects."""
+        """Return the link to `address`. A new link can be used at once, while it connects."""
         return self.links.get(address) or self._dial(address)
 
     def _dial(self, address: str) -> Link:
-        """Try every candidate at once. The first to complete its handshake carries the link."""
+        """Dial all candidate endpoints at once. The link uses the first to finish a handshake."""
         endpoints, key = split(address)
         if self._folder and key and os.path.exists(nearby := shortcut(self._folder, key)):
             endpoints = [f"ipc://{nearby}"]
         # ZeroMQ names a connection by its endpoint alone, so two links cannot share one.
         if not (free := [each for each in endpoints if each not in self._endpoints]):
-            self.drop(self._endpoints[endpoints[0]], "another listener is said to be there")
+            self.drop(self._endpoints[endpoints[0]], "another listener has taken over the endpoint")
             free = endpoints[:1]
         candidates = {endpoint: self.router.dial(endpoint, key) for endpoint in free}
         link = SocketLink(self, candidates[free[0]], address)
@@ -89,15 +95,15 @@ class Bus:
         return link
 
     def hang_up(self, address: str, reason: str) -> None:
-        """End the link that this end dialled to `address`, if there is one."""
+        """Close the link that this process dialled to `address`, if there is one."""
         if isinstance(link := self.links.get(address), SocketLink):
             self.drop(link, reason)
 
     def silence(self, address: str) -> float:
-        """For how many seconds, give or take a heartbeat, the loop at `address` has not spoken.
+        """Return the seconds since the last frame from `address`, accurate to one heartbeat.
 
-        It grows while that process is paused or blocked, and not while this one is. It counts
-        from the first contact, which this call makes if there has been none.
+        The value grows while that process is paused or blocked, but not while this one is. It
+        counts from the first contact, and this call dials if there has been none.
         """
         link = None if self.closed else self.link(address)
         return link.silence if isinstance(link, SocketLink) else 0.0
@@ -115,7 +121,7 @@ class Bus:
         if link.cancelled:
             self._closing.append(link)
         if link.address:
-            self.receiver.lost(link.address)
+            self.receiver.link_lost(link.address)
 
     def _abandon(self, link: SocketLink, endpoint: str, reason: str) -> None:
         del link.candidates[endpoint], self._endpoints[endpoint]
@@ -135,11 +141,11 @@ class Bus:
             self._unflushed.pop().flush()
 
     def introduce(self, peer: bytes, credential: str) -> None:
-        if peer.isdigit():  # The last words of a link that this end dialled and dropped.
+        if peer.isdigit():  # A late frame on a link that this process dialled and dropped.
             return
         link = self.peers[peer] = SocketLink(self, peer)
         link.credential = credential
-        if credential and credential not in self.router.admitted:  # It was, when it connected.
+        if credential and credential not in self.router.admitted:  # Revoked since the handshake.
             self._refuse(link, NOT_ADMITTED)
         else:
             link.send_frame(WIRE_VERSION, [])
@@ -157,11 +163,11 @@ class Bus:
     def connected(self, endpoint: str) -> None:
         if link := self._endpoints.get(endpoint):
             if link.held is not None:
-                self._settle_on(link, endpoint)
+                self._choose_endpoint(link, endpoint)
             link.reached = True
             link.dialled.set()
 
-    def _settle_on(self, link: SocketLink, endpoint: str) -> None:
+    def _choose_endpoint(self, link: SocketLink, endpoint: str) -> None:
         for other in link.candidates.keys() - {endpoint}:
             self._abandon(link, other, "")
         link.failures.clear()
@@ -179,8 +185,8 @@ class Bus:
                 self.drop(link, reason)
 
     @trio.lowlevel.enable_ki_protection
-    async def beat(self) -> None:
-        """Send heartbeats, which also find askers that have gone, and report overdue cancels."""
+    async def send_heartbeats(self) -> None:
+        """Send heartbeats, which also detect dead askers, and report overdue cancellations."""
         while True:
             await trio.sleep(HEARTBEAT)
             self._closing = [link for link in self._closing if link.serving]
@@ -201,7 +207,7 @@ class Bus:
                 self.receiver.overdue(link.address, stuck.mailbox)
 
     async def wait_taken(self, seconds: float) -> None:
-        """Wait, for no longer than `seconds`, until every tell has been taken or has failed."""
+        """Wait at most `seconds` until every tell has been taken from its mailbox or has failed."""
         with trio.move_on_after(seconds):
             for link in list(self.links.values()):
                 await link.wait_taken()
@@ -219,10 +225,10 @@ class Bus:
 async def open_bus(
     receiver: Receiver, keys: KeyPair | None = None, credential: KeyPair | None = None
 ) -> AsyncIterator[Bus]:
-    """A bus that works until the block is left, even if the block is cancelled."""
+    """Open a bus that works until the block exits, even while the block is being cancelled."""
     bus = Bus(receiver, keys, credential)
     try:
-        async with background(bus.router.run, bus.beat):
+        async with background(bus.router.run, bus.send_heartbeats):
             yield bus
     finally:
         bus.close()

@@ -1,7 +1,7 @@
-"""The one codec: for a message on its node, across machines, and in the journal.
+"""The codec for all messages, within a node or between machines, and for the journal.
 
-Values are msgpack, with extension types for what msgpack would refuse or silently change. Nothing
-that is decoded can run code.
+Values are encoded as msgpack, with extension types for those that msgpack would reject or silently
+change. Decoding never runs code from the data.
 """
 
 import datetime as dt
@@ -23,15 +23,17 @@ from pydantic_core import SchemaSerializer, core_schema
 from .errors import CodecError
 
 MAX_BYTES = 64 * 2**20
-"""The largest encoded message."""
+"""The maximum size of an encoded message."""
 MAX_NESTING = 32
-"""How deep tuples and sets may lie inside one another. Lists and dicts may go to 255."""
+"""The maximum nesting depth of tuples and sets. Lists and dicts may nest 255 deep."""
 
 Model = TypeVar("Model", bound=BaseModel)
 Buffer = bytes | memoryview
 
 
 class _Extension(NamedTuple):
+    """A msgpack extension type, and the functions that convert its values."""
+
     code: int
     cls: type
     dump: Callable[[Any], Any]
@@ -43,7 +45,7 @@ _by_code: dict[int, _Extension] = {}
 
 
 def carry(code: int, cls: type, dump: Callable[[Any], Any], load: Callable[[Any], Any]) -> None:
-    """Carry instances of `cls` as whatever `dump` makes of them. Codes are stored in journals."""
+    """Register an extension type for `cls`. Journals store `code`, so it must never change."""
     _by_class[cls] = _by_code[code] = _Extension(code, cls, dump, load)
 
 
@@ -64,7 +66,7 @@ def _load_array(parts: list[Any]) -> Any:
 
 
 class _Array:
-    """Stands in for `numpy.ndarray`, which is imported only where arrays are used."""
+    """A placeholder for `numpy.ndarray`, so that NumPy is imported only when arrays are used."""
 
 
 carry(1, tuple, list, tuple)
@@ -94,7 +96,7 @@ _PLAIN: dict[type, Callable[[Any], Any]] = {
 
 
 def _extend(depth: int, value: Any) -> Any:
-    """What msgpack is to write for a value of a type that it does not know exactly."""
+    """Convert a value whose exact type msgpack does not know into one that it can write."""
     cls = type(value)
     if cls is tuple and not value:  # Most records have a field that defaults to it.
         return _EMPTY_TUPLE
@@ -126,7 +128,7 @@ def _restore(depth: int, code: int, data: bytes) -> Any:
 
 
 class _Packers(threading.local):
-    """A packer is neither re-entrant nor safe across threads: each depth has its own."""
+    """One packer for each thread and depth, as a packer is neither re-entrant nor thread-safe."""
 
     def __init__(self) -> None:
         self.by_depth: list[Callable[[Any], bytes]] = []
@@ -162,7 +164,7 @@ def _write(dump: Callable[..., Any], value: Any, name: str) -> bytes:
         data = dump(value, round_trip=True, warnings=False)
         body = _packer(0)(data)
     except Exception as error:
-        raise CodecError(f"{name}{_culprit(data)} cannot be carried: {error}") from error
+        raise CodecError(f"{name}{_unpackable_path(data)} cannot be carried: {error}") from error
     if len(body) > MAX_BYTES:
         raise CodecError(
             f"{name} is {len(body) / 2**20:.1f} MiB, over the limit of {MAX_BYTES >> 20} MiB: "
@@ -171,8 +173,8 @@ def _write(dump: Callable[..., Any], value: Any, name: str) -> bytes:
     return body
 
 
-def _culprit(data: Any) -> str:
-    """The path to the first part of `data` that does not pack."""
+def _unpackable_path(data: Any) -> str:
+    """Return the path to the first part of `data` that cannot be encoded."""
     path = ""
     while isinstance(data, dict | list | tuple) and len(path) < 200:
         for key, part in data.items() if isinstance(data, dict) else enumerate(data):
@@ -188,7 +190,7 @@ def _culprit(data: Any) -> str:
 
 
 def pack(value: Any, name: str = "the value") -> bytes:
-    """Encode any value; models and dataclasses become dicts. `CodecError` names what cannot be."""
+    """Encode any value, with models and dataclasses as dicts. Raises `CodecError` on failure."""
     return _write(_plain_data, value, name)
 
 
@@ -229,7 +231,7 @@ def decode_as(adapter: TypeAdapter[Any], body: Buffer, name: str) -> Any:
 
 
 def explain(error: ValidationError) -> str:
-    """One line for a validation error, without the values, which may be secret or huge."""
+    """Describe a validation error in one line, omitting the values, which may be secret or huge."""
     problems = error.errors(include_url=False, include_input=False)[:10]
     places = (".".join(map(str, problem["loc"])) for problem in problems)
     return "; ".join(

@@ -1,7 +1,7 @@
-"""How much a sender may have waiting in each mailbox, and the line of those who must wait.
+"""Credit-based flow control, which limits the bytes that a sender has queued in each mailbox.
 
-The sender keeps the count, so a receiver never has to stop reading, and one full mailbox delays no
-other on the same link.
+The sender keeps the count, so a receiver never has to stop reading, and a full mailbox does not
+delay other mailboxes on the same link.
 """
 
 from dataclasses import dataclass, field
@@ -13,63 +13,66 @@ from .errors import MailboxFull, Undelivered
 WINDOW = 4 * 2**20
 """The bytes that one sender may have waiting in one mailbox, plus one message of any size."""
 OVERHEAD = 512
-"""What a message costs besides its body, so that small ones are bounded in number too."""
+"""The bytes charged for a message besides its body, which also limit small messages in number."""
 PATIENCE = 30.0
-"""How long a sender waits on a full mailbox from which nothing is taken."""
+"""The seconds that a sender waits for a full mailbox from which nothing is taken."""
 
 
 @dataclass
-class _Line:
-    """The senders who wait for credit at one mailbox."""
+class _WaitQueue:
+    """The senders that are waiting for credit for one mailbox."""
 
     deadline: float
-    turn: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
+    lock: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
     room: trio.Event = field(default_factory=trio.Event)
     length: int = 0
 
 
 class Credit:
-    """The bytes that one link has in each mailbox at its other end."""
+    """The bytes that one link has queued in each mailbox at its other end."""
 
     def __init__(self) -> None:
         self.lost = ""
-        """Why the link broke, once it has. Those in line learn of it as its credit is released."""
+        """Why the link broke, if it has. Waiting senders see it when credit is released."""
         self._used: dict[str, int] = {}
-        self._lines: dict[str, _Line] = {}
+        self._queues: dict[str, _WaitQueue] = {}
 
     def has_room(self, mailbox: str) -> bool:
-        return self._used.get(mailbox, 0) < WINDOW and mailbox not in self._lines and not self.lost
+        return self._used.get(mailbox, 0) < WINDOW and mailbox not in self._queues and not self.lost
 
     async def wait_for_room(self, mailbox: str) -> None:
-        """First come, first served. Raises `MailboxFull`, or `Undelivered` if the link breaks."""
-        line = self._lines.setdefault(mailbox, _Line(trio.current_time() + PATIENCE))
-        line.length += 1
+        """Wait for credit, in order of arrival.
+
+        Raises `MailboxFull` after a timeout, and `Undelivered` if the link breaks.
+        """
+        queue = self._queues.setdefault(mailbox, _WaitQueue(trio.current_time() + PATIENCE))
+        queue.length += 1
         try:
-            async with line.turn:
+            async with queue.lock:
                 while self._used.get(mailbox, 0) >= WINDOW and not self.lost:
-                    if trio.current_time() >= line.deadline:
+                    if trio.current_time() >= queue.deadline:
                         raise MailboxFull(
                             f"the mailbox of {mailbox} is full, and nothing has been taken from "
                             f"it for {PATIENCE:g} s: its actor is stuck or too slow"
                         )
-                    line.room = trio.Event()
-                    with trio.move_on_at(line.deadline):
-                        await line.room.wait()
+                    queue.room = trio.Event()
+                    with trio.move_on_at(queue.deadline):
+                        await queue.room.wait()
         finally:
-            line.length -= 1
-            if not line.length:
-                del self._lines[mailbox]
+            queue.length -= 1
+            if not queue.length:
+                del self._queues[mailbox]
         if self.lost:
             raise Undelivered(self.lost)
 
     def spend(self, mailbox: str, size: int) -> bool:
-        """True if more than half of the window is now in use."""
+        """Charge `size` bytes, and return whether more than half of the window is in use."""
         self._used[mailbox] = used = self._used.get(mailbox, 0) + size
         return used > WINDOW // 2
 
     def release(self, mailbox: str, size: int) -> None:
         if used := self._used.pop(mailbox) - size:
             self._used[mailbox] = used
-        if line := self._lines.get(mailbox):
-            line.deadline = trio.current_time() + PATIENCE
-            line.room.set()
+        if queue := self._queues.get(mailbox):
+            queue.deadline = trio.current_time() + PATIENCE
+            queue.room.set()

@@ -1,32 +1,36 @@
-"""What can go wrong between a sender and a receiver."""
+"""The errors that sending a message can raise."""
 
 import traceback
 from typing import ClassVar, Self
 
 SIGNS_OF_ASYNCIO = ("no running event loop", "unrecognized yield message")
-"""What the error says when asyncio code is awaited on trio."""
+"""Parts of the error messages that occur when asyncio code is awaited on trio."""
 
 
 class CallboardError(Exception):
-    """The base of every error that Callboard raises on purpose."""
+    """The base class of every error that Callboard raises deliberately."""
 
 
 class CodecError(CallboardError):
-    """A value cannot be carried, or what arrived is not what its type says."""
+    """A value cannot be encoded, or received data does not match its declared type."""
 
 
 class MailboxFull(CallboardError):
-    """The receiver took nothing from its mailbox for as long as a sender waits."""
+    """A mailbox is full, and its actor took nothing from it while the sender waited for 30 s."""
 
 
 class LinkLost(CallboardError):
-    """The link broke after the message left: it may or may not have been handled."""
+    """The link broke after the message was sent, so the message may have been handled."""
 
 
 class Refusal(CallboardError):
-    """An error meant for the asker: raised in a handler, it is raised by `ask` as itself.
+    """The base class of errors that `ask` raises with their own class when a handler raises them.
 
-    Only the text travels, so a subclass takes exactly one argument.
+    Other exceptions reach the asker as a `RemoteError`. Only the text is sent, so a subclass must
+    take exactly one argument.
+
+        class OutOfStock(Refusal):
+            pass
     """
 
     named: ClassVar[dict[str, type["Refusal"]]] = {}
@@ -44,7 +48,11 @@ class BadMessage(CallboardError):
 
 
 class RemoteError(CallboardError):
-    """A handler raised. `kind` is the exception's class name, `traceback` its remote text."""
+    """An actor's handler raised an exception.
+
+    `kind` is the exception's class name, `reason` is its message, and `traceback` is the text of
+    its traceback in the actor's process.
+    """
 
     def __init__(self, kind: str, reason: str, traceback: str) -> None:
         super().__init__(f"{kind}: {reason}" if reason else kind)
@@ -54,11 +62,10 @@ class RemoteError(CallboardError):
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        """Describe `error` in a form that can travel."""
+        """Convert `error` to a `RemoteError`, which can be sent to another process."""
         text = "".join(traceback.format_exception(error))
-        if isinstance(
-            error := unwrap_group(error), RemoteError
-        ):  # Passed on from further down a chain.
+        error = unwrap_group(error)
+        if isinstance(error, RemoteError):  # It came from a later ask in a chain.
             return cls(error.kind, error.reason, text[-32768:])
         reason = str(traceback.TracebackException(type(error), error, None))  # Never raises.
         if any(sign in reason for sign in SIGNS_OF_ASYNCIO):
@@ -70,7 +77,7 @@ class RemoteError(CallboardError):
 
 
 def unwrap_group(error: BaseException) -> BaseException:
-    """The exception itself, out of the groups of one that nurseries wrap it in."""
+    """Return the exception inside any nested exception groups that have only one member."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error

@@ -1,9 +1,9 @@
-"""The two kinds of link: within a process, and in frames over a socket.
+"""The two kinds of link: one within a process, and one that sends frames over a socket.
 
-A frame is `[number, items]`, and holds everything posted in one turn of the loop; an item posted
-to an idle link leaves at once. Frame 0 holds only the wire version, and a frame without items is a
-heartbeat. A gap in the numbers breaks the link, and `[-1, reason]` tells the other end why. Large
-bodies travel beside the frame, which has the number of their parts in their place.
+A frame is `[number, items]`, and holds all the items posted in one turn of the loop. An item posted
+to an idle link is sent at once. Frame 0 holds only the wire version, and a frame without items is a
+heartbeat. A gap in the numbers breaks the link, and `[-1, reason]` tells the other end why. A large
+body is sent as extra message parts, and the frame holds their count in its place.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ OTHER_VERSION = "install the same Callboard release on both sides"
 
 _ATTACH_OVER = 2**15
 _TCP_PART = 2**18
-"""ZeroMQ takes only a whole part as a sign of life, so one that takes too long cuts the link."""
-_ITEMS_IN_A_FRAME = 128
-"""Lets the receiver start on a long batch while the rest of it is still being made."""
+"""The size of a part over tcp. ZeroMQ counts only whole parts as activity for its ping timeout."""
+_MAX_FRAME_ITEMS = 128
+"""This limit lets the receiver start on a long batch while the sender produces the rest."""
 
 
 class Loopback(Link):
-    """The link from a process to itself: the same codec and credit, and no socket."""
+    """The link from a process to itself. It uses the same codec and credit, but no socket."""
 
     def __init__(self, bus: Bus) -> None:
         super().__init__("", bus.receiver)
@@ -53,11 +53,13 @@ class Loopback(Link):
 
 
 class SocketLink(Link):
+    """A link to another process, which batches its items into numbered frames."""
+
     def __init__(self, bus: Bus, peer: bytes, address: str = "") -> None:
         super().__init__(address, bus.receiver)
         self.peer = peer
         self.silence = 0.0
-        """Seconds since the other end's loop last spoke, not counting this one's own stalls."""
+        """The seconds since the last frame arrived, not counting stalls of this process."""
         self.unroutable = False
         self.candidates: dict[str, bytes] = {}
         """The endpoints being dialled, or the one in use, each with its peer."""
@@ -71,7 +73,7 @@ class SocketLink(Link):
     def post(self, item: Item, alone: bool = False) -> None:
         outbox = self._outbox
         outbox.append(item)
-        if len(outbox) == (1 if alone else _ITEMS_IN_A_FRAME):
+        if len(outbox) == (1 if alone else _MAX_FRAME_ITEMS):
             self.flush()
         elif len(outbox) == 1:
             self._bus.flush_soon(self)
@@ -91,7 +93,7 @@ class SocketLink(Link):
             self.send_frame(items, attachments)
 
     def _parts(self, body: bytes) -> list[Buffer]:
-        """Over ipc a body stays whole, and so is never copied."""
+        """Split a body for tcp. Over ipc it stays whole, so that it is never copied."""
         if not (self.credential or any(each.startswith("tcp://") for each in self.candidates)):
             return [body]
         return [memoryview(body)[at : at + _TCP_PART] for at in range(0, len(body), _TCP_PART)]

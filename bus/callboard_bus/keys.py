@@ -1,4 +1,4 @@
-"""Who may connect over tcp: CURVE key pairs, and the authenticator that admits listed ones."""
+"""Authentication over tcp: CURVE key pairs, and the check that admits only listed keys."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -9,6 +9,8 @@ from zmq.utils import z85
 
 @dataclass(frozen=True)
 class KeyPair:
+    """A CURVE key pair, in Z85 text."""
+
     public: str
     secret: str = field(repr=False)
 
@@ -19,7 +21,7 @@ class KeyPair:
 
 
 def public_half(secret: str) -> str:
-    """Empty if these 40 characters are not a key of any kind."""
+    """Return the public key for a secret key, or "" if its 40 characters are not a valid key."""
     try:
         return zmq.curve_public(secret.encode()).decode()
     except zmq.ZMQError:
@@ -27,9 +29,9 @@ def public_half(secret: str) -> str:
 
 
 def authenticate(request: list[bytes], admitted: set[str]) -> tuple[list[bytes], str]:
-    """Answer one ZAP request (ZeroMQ RFC 27). The text says who was refused, if anyone was.
+    """Answer one ZAP request (ZeroMQ RFC 27). Return the reply, and a log message if it refuses.
 
-    An admitted key becomes the connection's user id, which is how it can be shut out later.
+    An admitted key becomes the connection's user id, so that the key can be revoked later.
     """
     version, request_id, _domain, host, _identity, mechanism, *credentials = request
     key = z85.encode(credentials[0]).decode() if mechanism == b"CURVE" else ""

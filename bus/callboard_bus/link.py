@@ -1,16 +1,18 @@
-"""Asks and tells over one connection: requests flow from the end that dialled, answers flow back.
+"""Asks and tells over one connection. The end that dialled sends requests, and the other answers.
 
 Every request is settled exactly once, by an answer or by the loss of the link:
 
-    ask   ->  [TAKEN]  ->  [STOPPING ...]  ->  REPLY | FAILED | STOPPED
+    ask   ->  [TAKEN]  ->  [CANCELLING ...]  ->  REPLY | FAILED | CANCELLED
     tell  ->  TAKEN | FAILED
 
-A request holds credit, in bytes, against its mailbox until it is taken or settled. An ask wants a
-TAKEN only once half of the window is in use: a short exchange then costs one item each way, and
-asks that run for long can never fill the window. Answers and cancels need no credit.
+A request holds credit, in bytes, for its mailbox until it is taken or settled. An ask requests a
+TAKEN only when more than half of the window is in use. A short exchange therefore costs one item in
+each direction, and long-running asks can never fill the window. Answers and cancellations need no
+credit.
 
-STOPPING says that a cancelled handler is only waiting for another process to stop, so that the
-blame for a slow cancellation falls on the end of a chain of asks and not on every step of it.
+CANCELLING means that a cancelled handler is only waiting for a handler in another process to end. A
+slow cancellation is therefore attributed to the last handler in a chain of asks, and not to every
+handler in it.
 """
 
 from typing import Any, Protocol
@@ -26,10 +28,10 @@ from .messages import Message, wire_name
 from .requests import (
     ASK,
     CANCEL,
+    CANCELLED,
+    CANCELLING,
     FAILED,
     REPLY,
-    STOPPED,
-    STOPPING,
     TAKEN,
     TELL,
     Delivery,
@@ -40,44 +42,48 @@ from .requests import (
 
 
 class DeadLetter(Message[None]):
-    """A tell, or a frame, that did not reach its handler."""
+    """A report of a tell, or a frame, that did not reach its handler.
+
+    It is published on the topic `callboard.dead_letters`, or logged if that has no subscriber.
+    """
 
     mailbox: str
     message_type: str
     reason: str
     possibly_delivered: bool = False
+    """Whether the link broke after the message was sent, so that it may have arrived."""
 
 
 class LinkOwner(Protocol):
-    """What a link reports to. None of these may raise."""
+    """The callbacks of a link. They must not raise."""
 
     def deliver(self, delivery: Delivery) -> None: ...
     def dead_letter(self, letter: DeadLetter) -> None: ...
 
 
 class Link:
-    """Subclasses move the items: through a socket, or straight back into `receive`."""
+    """The request protocol of one connection. Subclasses transport its items."""
 
     credential = ""
-    """The public key that the other end showed, if it dialled over tcp."""
+    """The public key of the other end, if that end dialled over tcp."""
 
     def __init__(self, address: str, owner: LinkOwner) -> None:
         self.address = address
         self.lost = ""
-        """Why the link broke, once it has. It is never mended."""
+        """Why the link broke, or empty if it has not. A broken link never reconnects."""
         self.reached = False
         self.dialled = trio.Event()
         """Set once the link is `reached` or `lost`."""
         self.pending: dict[int, Request] = {}
         self.serving: dict[int, Delivery] = {}
         self.cancelled: dict[int, int] = {}
-        """For each cancelled ask that has not stopped, the heartbeats since."""
+        """For each cancelled ask whose handler has not ended, the heartbeats since the cancel."""
         self._owner = owner
         self._last_id = 0
         self._credit = Credit()
 
     def post(self, item: Item, alone: bool = False) -> None:
-        """Send `item`. It need not wait for others to share its frame if it is `alone`."""
+        """Send `item`. If it is `alone`, do not wait for other items to share its frame."""
         raise NotImplementedError
 
     def post_later(self, item: Item) -> None:
@@ -109,7 +115,7 @@ class Link:
 
     @enable_ki_protection
     async def tell(self, mailbox: str, message: Message[Any]) -> None:
-        """Send `message` once its mailbox has room. If it gets no further it is a dead letter."""
+        """Send `message` once its mailbox has room. If delivery fails, it becomes a dead letter."""
         await trio.lowlevel.checkpoint_if_cancelled()
         body = encode(message)
         if not self._credit.has_room(mailbox):
@@ -119,20 +125,20 @@ class Link:
 
     @enable_ki_protection
     def tell_nowait(self, mailbox: str, message: Message[Any]) -> bool:
-        """Like `tell`, but send nothing and return False if the mailbox is full."""
+        """Send `message` and return True, or return False if its mailbox is full."""
         if room := self._credit.has_room(mailbox):
             self._send(mailbox, type(message), encode(message), (), None)
         return room
 
     def tell_control(self, mailbox: str, message: Message[Any]) -> trio.Event:
-        """Like `tell`, without credit: for control. The event is set once it is settled."""
+        """Send a control message, even to a full mailbox. The event is set once it is settled."""
         return self._send(mailbox, type(message), encode(message), (), None).settled()
 
     def extend_cancel_grace(self) -> None:
-        """Say, for each handler that waits here for a cancelled ask to stop, that it does."""
+        """Extend the grace of each local handler that is waiting for a cancelled ask to end."""
         for id in self.cancelled:
             if request := self.pending.get(id):
-                request.excuse_waiter()
+                request.extend_caller_grace()
 
     async def wait_taken(self) -> None:
         """Wait until every tell sent so far has been taken or has failed."""
@@ -166,12 +172,12 @@ class Link:
             self._settle(request, outcome.capture(request.read_reply, item[2]))
         elif kind == FAILED:
             self._fail(request, read_error(*item[3:]))
-        elif kind == STOPPED:
+        elif kind == CANCELLED:
             self._fail(request, LinkLost("the handler was cancelled"))
-        elif kind == STOPPING:
+        elif kind == CANCELLING:
             if id in self.cancelled:
                 self.cancelled[id] = 0
-                request.excuse_waiter()
+                request.extend_caller_grace()
         elif kind != TAKEN:
             raise ValueError(f"an item is of the unknown kind {kind}")
         elif request.waits is None:
@@ -181,7 +187,7 @@ class Link:
             request.credit = 0
 
     def close(self, reason: str) -> None:
-        """Fail all that was asked over this link, and cancel all that it asked."""
+        """Fail the requests that were sent over this link, and cancel the asks received over it."""
         self.lost = self._credit.lost = reason
         self.dialled.set()
         for request in list(self.pending.values()):
@@ -191,7 +197,7 @@ class Link:
                 self._cancel(delivery)
 
     def _cancel(self, delivery: Delivery) -> None:
-        (delivery.on_cancel or delivery.stopped)()
+        (delivery.on_cancel or delivery.confirm_cancel)()
 
     def _fail(self, request: Request, error: Exception) -> None:
         if request.waits is None:

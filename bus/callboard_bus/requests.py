@@ -1,4 +1,4 @@
-"""A request as its two ends see it, and the kinds of item that pass between them."""
+"""The sender's and the receiver's view of a request, and the kinds of item between them."""
 
 from __future__ import annotations
 
@@ -27,22 +27,24 @@ from .messages import reply_adapter
 if TYPE_CHECKING:
     from .link import Link
 
-ASK, TELL, TAKEN, REPLY, FAILED, STOPPED, CANCEL, STOPPING = range(8)
+ASK, TELL, TAKEN, REPLY, FAILED, CANCELLED, CANCEL, CANCELLING = range(8)
 Item = tuple[Any, ...]
-"""`(kind, request id, body, ...)`"""
+"""One unit of the link protocol: `(kind, request id, body, ...)`."""
 
 
 class Waiting(Protocol):
+    """Work that other actors may be waiting for, which deadlock detection inspects."""
+
     chain: tuple[str, ...]
-    """The one-at-a-time mailboxes that cannot go on until the current handler has."""
+    """The one-at-a-time mailboxes that are blocked until the current handler ends."""
 
 
 waiting: ContextVar[Waiting | None] = ContextVar("waiting", default=None)
-"""On whose behalf the current task runs. In a handler, that is its `Delivery`."""
+"""The work that the current task belongs to. In a handler, it is the handler's `Delivery`."""
 
 
 class Delivery:
-    """A request as its receiver sees it. Its body is decoded by whoever knows its class."""
+    """A request as its receiver sees it. The receiver decodes the body, as it knows the class."""
 
     __slots__ = "body", "chain", "id", "is_ask", "link", "mailbox", "on_cancel", "receipt", "type"
 
@@ -58,7 +60,7 @@ class Delivery:
         self.on_cancel: Callable[[], object] | None = None
 
     def take(self) -> bool:
-        """Give the sender its credit back. False if the ask was cancelled while it waited."""
+        """Return the sender's credit. Return False if the ask was cancelled while it was queued."""
         if not self.is_ask:
             self._answer((TAKEN, self.id, b""))
         elif self.id not in self.link.serving:
@@ -76,7 +78,7 @@ class Delivery:
             self._answer((REPLY, self.id, body))
 
     def fail(self, error: BaseException) -> None:
-        """Have the ask raise `error` if it is a `Refusal`, and a `RemoteError` otherwise."""
+        """Make the ask raise `error` if it is a `Refusal`, and a `RemoteError` otherwise."""
         if isinstance(refusal := unwrap_group(error), Refusal):
             self.refuse(refusal)
         else:
@@ -84,20 +86,20 @@ class Delivery:
             self._answer((FAILED, self.id, b"", remote.kind, remote.reason, remote.traceback))
 
     def refuse(self, error: CallboardError) -> None:
-        """Have the ask raise `error`, which is a `Refusal` or one of the bus's own errors."""
+        """Make the ask raise `error`, which is a `Refusal` or one of the bus's own errors."""
         self._answer((FAILED, self.id, b"", type(error).__name__, str(error)[:32768], None))
 
-    def stopped(self) -> None:
+    def confirm_cancel(self) -> None:
         """Confirm that the handler of a cancelled ask has ended."""
         self.body = b""  # It may stay in a mailbox, and no longer holds credit.
-        self._answer((STOPPED, self.id, b""))
+        self._answer((CANCELLED, self.id, b""))
 
-    def stopping(self) -> None:
+    def extend_grace(self) -> None:
         """Give the handler of a cancelled ask more time to end."""
         if self.link.lost:
             self.link.cancelled[self.id] = 0
         else:
-            self.link.post((STOPPING, self.id, b""))
+            self.link.post((CANCELLING, self.id, b""))
 
     def _answer(self, item: Item) -> None:
         link = self.link
@@ -113,24 +115,24 @@ class Request:
     result: outcome.Outcome[Any] | None = None
     raise_cancel: RaiseCancelT | None = None
     waits: bool | None
-    """Whether a cancelled asker waits for the handler to stop. None for a tell."""
+    """Whether a cancelled asker waits for the handler to end. It is None for a tell."""
 
     def __init__(self, link: Link, id: int, mailbox: str, cls: type, credit: int) -> None:
         self.link, self.id, self.mailbox, self.cls, self.credit = link, id, mailbox, cls, credit
 
     def abort(self, raise_cancel: RaiseCancelT) -> Abort:
         self.link.cancelled[self.id] = 0
-        self.link.post_later((CANCEL, self.id, b""))  # Never at once: trio is in mid-cancel.
+        self.link.post_later((CANCEL, self.id, b""))  # Deferred, because trio is still cancelling.
         if self.waits:
             self.raise_cancel = raise_cancel
             return Abort.FAILED
         self.task = None
         return Abort.SUCCEEDED
 
-    def excuse_waiter(self) -> None:
+    def extend_caller_grace(self) -> None:
         delivery = self.task and self.task.context.get(waiting)
         if isinstance(delivery, Delivery) and delivery.id in delivery.link.serving:
-            delivery.stopping()
+            delivery.extend_grace()
 
     def read_reply(self, body: Buffer) -> Any:
         return decode_as(reply_adapter(self.cls), body, "the reply")
@@ -144,9 +146,9 @@ class Request:
 
 
 def read_error(kind: str, reason: str, traceback: str | None) -> Exception:
-    """The error that `Delivery.fail` or `Delivery.refuse` wrote."""
+    """Rebuild the error that `Delivery.fail` or `Delivery.refuse` sent."""
     if traceback is None and (cls := _OWN_ERRORS.get(kind) or Refusal.named.get(kind)):
-        with suppress(Exception):  # A subclass may want other arguments.
+        with suppress(Exception):  # A subclass may take other arguments.
             return cls(reason)
     return RemoteError(kind, reason, traceback or "")
 

@@ -1,12 +1,13 @@
-"""One ZeroMQ ROUTER socket under trio, which both listens and dials.
+"""One ZeroMQ ROUTER socket, driven by trio, that both listens and dials.
 
-ZeroMQ's descriptor signals an edge, not a level, and any call on the socket may consume that edge.
-So every call here ends in a look at EVENTS, directly or by waking the writer task, and the reader
-sleeps only after it has seen nothing left. No timer stands behind this.
+ZeroMQ's file descriptor is edge-triggered, and any call on the socket may consume the edge. Every
+call in this module is therefore followed by a check of EVENTS, either directly or by waking the
+writer task, and the reader sleeps only after it has found nothing left to read. There is no polling
+timer as a fallback.
 
-Nothing here blocks or drops: queues are unbounded because links bound them by credit, and a send
-to a peer that has gone returns False. A connection is never remade behind the caller's back, since
-ZeroMQ would lose queued frames without saying so.
+Nothing here blocks or drops frames. The queues are unbounded because links limit them with credit,
+and a send to a disconnected peer returns False. Automatic reconnection is off, because ZeroMQ would
+silently lose queued frames.
 """
 
 import errno
@@ -34,7 +35,7 @@ from .keys import KeyPair, authenticate
 
 log = logging.getLogger("callboard")
 
-# Plain ints: arithmetic on pyzmq's flag enums costs more than the calls that they go to.
+# Plain ints: arithmetic on pyzmq's flag enums costs more than the calls that use them.
 _EVENTS, _POLLIN, _RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
 _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 
@@ -49,13 +50,13 @@ _OPTIONS = {
     zmq.LINGER: 0,
 }
 _IPC_BUFFER = 4 * 2**20
-"""Not for tcp, where naming a size stops the kernel from fitting it to the route."""
+"""The send buffer for ipc. Setting one for tcp would turn off the kernel's automatic tuning."""
 _LINGER_MS = 250
-"""How long closing waits for the last frames to leave."""
-_PING_MS, _CUT_MS = 1_000, 8_000
-"""A tcp connection counts as cut once a ping has gone unanswered for this long."""
+"""How long closing waits for the last frames to be sent."""
+_PING_MS, _PING_TIMEOUT_MS = 1_000, 8_000
+"""The interval of tcp pings, and how long one may go unanswered before the connection ends."""
 _HANDSHAKE_MS = 30_000
-"""Longer, since a handshake needs the listener's loop, which may be busy."""
+"""This is longer than the ping timeout, because it needs the listener's loop, which may be busy."""
 
 WRONG_KEY = "the handshake failed: is the key in the address the listener's?"
 NOT_ADMITTED = "the listener does not admit this key"
@@ -67,12 +68,12 @@ _FAILURES: dict[int, str] = {
 }
 
 
-class Peers(Protocol):
-    """What a router reports to. None of these may raise."""
+class RouterOwner(Protocol):
+    """The callbacks of a router. They must not raise."""
 
     @property
     def peers(self) -> Container[bytes]:
-        """Those who need no `introduce` before their next frame."""
+        """The known peers. `introduce` is called before the first frame of any other peer."""
 
     def introduce(self, peer: bytes, credential: str) -> None: ...
     def frame(self, peer: bytes, frame: bytes, attachments: list[memoryview]) -> None: ...
@@ -82,7 +83,11 @@ class Peers(Protocol):
 
 
 class Router:
-    def __init__(self, peers: Peers, keys: KeyPair | None, credential: KeyPair | None) -> None:
+    """The socket of a bus, with the monitor and the authenticator that belong to it."""
+
+    def __init__(
+        self, peers: RouterOwner, keys: KeyPair | None, credential: KeyPair | None
+    ) -> None:
         # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise every
         # large message is given fresh pages by the kernel, which costs more than sending it.
         bytes(2**24)
@@ -96,8 +101,8 @@ class Router:
         self._monitor = self._socket.get_monitor_socket(
             sum(_FAILURES) | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
         )
-        self._monitor.rcvhwm = 0  # A full one would block the thread that answers pings.
-        # Bound before anything listens. Should it ever go, ZAP_ENFORCE_DOMAIN admits nobody.
+        self._monitor.rcvhwm = 0  # A full queue would block the thread that answers pings.
+        # This is bound before anything listens. If it closes, ZAP_ENFORCE_DOMAIN admits nobody.
         self._authenticator = self._context.socket(zmq.REP)
         self._authenticator.linger = 0
         self._authenticator.bind("inproc://zeromq.zap.01")
@@ -123,7 +128,7 @@ class Router:
         return advertise(endpoint, secure.public) if secure else endpoint
 
     def dial(self, endpoint: str, key: str) -> bytes:
-        """Start to connect. Frames may be sent at once to the peer that is returned."""
+        """Start connecting, and return the peer's id. Frames can be sent to it at once."""
         peer = b"%d" % next(self._dialled)
         try:
             if self._secure(endpoint, self._credential):
@@ -148,12 +153,12 @@ class Router:
         socket, keys = self._socket, None if url.startswith("ipc://") else keys
         if keys is None and not url.startswith("ipc://"):
             raise CallboardError(f"{url} needs a key pair: links over tcp are always encrypted")
-        # The kernel reports a dead ipc peer. A cut cable is found only by ZeroMQ's own pings,
+        # The kernel reports a dead ipc peer. A network failure is found only by ZeroMQ's own pings,
         # which its I/O thread answers even while Python is busy.
         socket.heartbeat_ivl = _PING_MS if keys else 0
-        socket.heartbeat_timeout = _CUT_MS if keys else 0
+        socket.heartbeat_timeout = _PING_TIMEOUT_MS if keys else 0
         # A ping that is stuck behind unsent data starts no timer, so the kernel watches that data.
-        socket.tcp_maxrt = _CUT_MS
+        socket.tcp_maxrt = _PING_TIMEOUT_MS
         socket.sndbuf = -1 if keys else _IPC_BUFFER
         socket.handshake_ivl = _HANDSHAKE_MS if keys else 0
         socket.curve_server = False
@@ -178,7 +183,7 @@ class Router:
         return True
 
     def wake(self) -> None:
-        """Have `Peers.flush` called, and the socket read, once this turn of the loop is over."""
+        """Schedule `RouterOwner.flush` and a read of the socket for the next turn of the loop."""
         self._awake = True
         if self._writer is not None:
             task, self._writer = self._writer, None
@@ -223,13 +228,13 @@ class Router:
         get, receive, known = self._get, self._socket.recv, self._peers.peers
         while get(_EVENTS) & _POLLIN:  # type: ignore[operator]
             peer = receive()
-            frame = receive() if peer in known else self._read_from_stranger(peer)
+            frame = receive() if peer in known else self._read_from_new_peer(peer)
             attachments = []
             while get(_RCVMORE):
                 attachments.append(receive(copy=False).buffer)
             self._peers.frame(peer, frame, attachments)
 
-    def _read_from_stranger(self, peer: bytes) -> bytes:
+    def _read_from_new_peer(self, peer: bytes) -> bytes:
         frame = self._socket.recv(copy=False)
         try:
             credential = str(frame.get("User-Id"))
@@ -247,7 +252,7 @@ class Router:
                 continue
             if event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL and endpoint in self._listening:
                 log.warning("refused a connection at %s: %s", endpoint, WRONG_KEY)
-            self._read()  # What a peer sent before it went still counts.
+            self._read()  # Deliver what the peer sent before it disconnected.
             secure = endpoint.startswith("tcp://")
             unexplained = WRONG_KEY if secure else _FAILURES[zmq.EVENT_DISCONNECTED]
             self._peers.disconnected(endpoint, _FAILURES.get(event, unexplained))

@@ -43,7 +43,7 @@ class End:
     def overdue(self, address, mailbox):
         pass
 
-    def lost(self, address):
+    def link_lost(self, address):
         pass
 
 

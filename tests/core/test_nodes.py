@@ -14,20 +14,20 @@ from callboard_actors.core import ActorLost, Node, SystemActor, connect, open_sy
 from callboard_actors.core.imports import NotImportable
 from callboard_actors.core.nodes import manager as manager_module
 from callboard_bus import CallboardError
-from tests.core.cast import (
-    Crowd,
-    Diarist,
+from tests.core.actors import (
+    ConcurrentSubject,
     Echo,
-    Herald,
     Identify,
+    LifecycleLogger,
     Note,
     Notes,
+    StartPublisher,
     Subject,
     Witness,
     begin_ask,
     do,
 )
-from tests.core.shared import shared, system_in_thread
+from tests.core.shared_system import shared, system_in_thread
 from tests.support import alive, all_dead, eventually
 
 
@@ -48,9 +48,9 @@ async def pid_of(ref):
 
 @shared
 async def test_a_killed_node_fails_asks_in_flight_and_takes_its_processes_along(system, node):
-    ref, witness = await system.spawn(Crowd, node=node), await Witness.of(system)
-    pid, brood = await pid_of(ref), await ref.ask(do("breed"))
-    assert all(map(alive, brood))
+    ref, witness = await system.spawn(ConcurrentSubject, node=node), await Witness.of(system)
+    pid, processes = await pid_of(ref), await ref.ask(do("start_processes"))
+    assert all(map(alive, processes))
     async with trio.open_nursery() as nursery:
         held = await begin_ask(nursery, ref, do("hold", witness.ref))
         await witness.saw("holding")
@@ -61,7 +61,7 @@ async def test_a_killed_node_fails_asks_in_flight_and_takes_its_processes_along(
         later = [await begin_ask(nursery, ref, Identify()) for _ in range(50)]
         [(replacement, _)] = {await outcome() for outcome in later}
     assert replacement != pid
-    await all_dead(*brood)
+    await all_dead(*processes)
 
 
 @shared
@@ -104,15 +104,15 @@ async def test_a_paused_node_is_silent_but_not_dead(system, node):
 @shared
 async def test_a_draining_node_finishes_its_calls_while_new_ones_go_elsewhere(system, node):
     ref, witness = await system.spawn(Subject, node=node), await Witness.of(system)
-    patron, pid = await system.spawn(Crowd), await pid_of(ref)
+    peer, pid = await system.spawn(ConcurrentSubject), await pid_of(ref)
     async with trio.open_nursery() as nursery:
-        running = await begin_ask(nursery, ref, do("relay", [patron], "hold", witness.ref))
+        running = await begin_ask(nursery, ref, do("relay", [peer], "hold", witness.ref))
         await witness.saw("holding")
         system.drain(ref.address, "it is time")
         await eventually(lambda: ref.address in system.unavailable)
         assert await pid_of(ref) != pid
         assert alive(pid)
-        await patron.ask(do("release"))
+        await peer.ask(do("release"))
         assert await running() == "released"
     await all_dead(pid)
 
@@ -151,9 +151,9 @@ async def test_code_that_will_not_stop_costs_its_own_node_and_no_other(monkeypat
 
 @shared
 async def test_a_new_node_knows_the_subscribers_before_its_first_actor_starts(system, node):
-    async with system.subscribe("heralds") as heralds:
-        await system.spawn(Herald, node=node)
-        assert (await anext(heralds)).value == "started"
+    async with system.subscribe("starts") as starts:
+        await system.spawn(StartPublisher, node=node)
+        assert (await anext(starts)).value == "started"
 
 
 @shared
@@ -163,7 +163,7 @@ async def test_a_node_gets_the_surroundings_of_the_moment(system, node, tmp_path
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLOUR", "teal")
     ref = await system.spawn(Subject, node=Node(name=node.name, cwd="work"))
-    assert await ref.ask(do("surroundings", "COLOUR")) == (str(tmp_path / "work"), "teal")
+    assert await ref.ask(do("environment", "COLOUR")) == (str(tmp_path / "work"), "teal")
     with pytest.raises(ActorLost, match="there is no such folder"):
         await system.spawn(Subject, node=Node(name="lost", cwd="missing"))
 
@@ -194,16 +194,16 @@ async def test_a_killed_fork_server_is_replaced_and_leaving_ends_everything(tmp_
     async with open_system(1) as system:
         folder = Path(system.control_address.removeprefix("ipc://")).parent
         assert folder.stat().st_mode & 0o777 == 0o700
-        ref = await system.spawn(Diarist, tmp_path / "diary", node=system.nodes[0])
-        pid, brood = await pid_of(ref), await ref.ask(do("breed"))
+        ref = await system.spawn(LifecycleLogger, tmp_path / "log_file", node=system.nodes[0])
+        pid, processes = await pid_of(ref), await ref.ask(do("start_processes"))
         psutil.Process(pid).parent().kill()
-        await all_dead(pid, *brood)
-        await eventually(lambda: (tmp_path / "diary").read_text().count("start") == 2)
-        pid, brood = await pid_of(ref), await ref.ask(do("breed"))
+        await all_dead(pid, *processes)
+        await eventually(lambda: (tmp_path / "log_file").read_text().count("start") == 2)
+        pid, processes = await pid_of(ref), await ref.ask(do("start_processes"))
         server = psutil.Process(pid).ppid()
-    assert (tmp_path / "diary").read_text().split()[-2:] == ["stop", "close"]
+    assert (tmp_path / "log_file").read_text().split()[-2:] == ["stop", "close"]
     assert not (alive(pid) or alive(server) or folder.exists())
-    await all_dead(*brood)
+    await all_dead(*processes)
     with pytest.raises(ActorLost, match="the runtime has closed"):
         await ref.ask(Echo())
 

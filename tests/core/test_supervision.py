@@ -5,8 +5,17 @@ import trio
 
 from callboard_actors.core import CRASHES, ActorLost, Node, Supervision, open_system
 from callboard_actors.core.messages import NameTaken
-from tests.core.cast import Crowd, Diarist, Echo, Identify, Notes, Subject, do, outcome_of
-from tests.core.shared import shared, system_in_thread
+from tests.core.actors import (
+    ConcurrentSubject,
+    Echo,
+    Identify,
+    LifecycleLogger,
+    Notes,
+    Subject,
+    do,
+    outcome_of,
+)
+from tests.core.shared_system import shared, system_in_thread
 from tests.support import eventually
 
 STRATEGIES = ["one_for_one", "one_for_all", "rest_for_one"]
@@ -102,9 +111,9 @@ async def test_restarts_back_off_and_only_time_forgives_them(autojump_clock):
 async def test_a_failed_child_restarts_its_parent_which_loses_all_its_children(system, node):
     parent = await system.spawn(Subject, node=node)
     before = await parent.ask(Identify())
-    child = await parent.ask(do("beget", "transient", {"max_restarts": 0}))
-    sibling = await parent.ask(do("beget", "permanent"))
-    nephew = await sibling.ask(do("beget", "permanent"))
+    child = await parent.ask(do("spawn_child", "transient", {"max_restarts": 0}))
+    sibling = await parent.ask(do("spawn_child", "permanent"))
+    nephew = await sibling.ask(do("spawn_child", "permanent"))
     await child.tell(do("fail"))
 
     async def settled():
@@ -118,9 +127,9 @@ async def test_a_failed_child_restarts_its_parent_which_loses_all_its_children(s
 async def test_stopping_a_parent_stops_its_descendants_on_every_node(system, node, tmp_path):
     parent = await system.spawn(Subject)
     child = await system.spawn(Subject, parent=parent, node=node)
-    grandchild = await system.spawn(Diarist, tmp_path / "diary", parent=child)
+    grandchild = await system.spawn(LifecycleLogger, tmp_path / "log_file", parent=child)
     await parent.stop()
-    assert (tmp_path / "diary").read_text().split() == ["open", "start", "stop", "close"]
+    assert (tmp_path / "log_file").read_text().split() == ["open", "start", "stop", "close"]
     with pytest.raises(ActorLost, match="its parent is gone"):
         await grandchild.ask(Echo())
     with pytest.raises(ActorLost, match="is gone"):
@@ -131,16 +140,16 @@ async def test_a_restart_that_overtakes_another_waits_for_the_old_incarnation(
     tmp_path, autojump_clock
 ):
     async with open_system(supervision=Supervision(strategy="rest_for_one")) as system:
-        patron, older = await system.spawn(Crowd), await system.spawn(Subject)
-        ref = await system.spawn(Diarist, diary := tmp_path / "diary", "", patron)
+        peer, older = await system.spawn(ConcurrentSubject), await system.spawn(Subject)
+        ref = await system.spawn(LifecycleLogger, log_file := tmp_path / "log_file", "", peer)
         await ref.tell(do("fail"))
-        await eventually(lambda: patron.ask(Notes()))
+        await eventually(lambda: peer.ask(Notes()))
         await older.tell(do("fail"))
         await trio.sleep(1)
-        await patron.ask(do("release"))
+        await peer.ask(do("release"))
         await ref.ask(Echo())
         await trio.sleep(1)
-        assert diary.read_text().split() == ["open", "start", "stop", "close", "open", "start"]
+        assert log_file.read_text().split() == ["open", "start", "stop", "close", "open", "start"]
 
 
 @shared
@@ -163,7 +172,7 @@ async def test_a_service_is_started_once_and_again_after_its_node_was_stopped(sy
     refs = set()
 
     async def get():
-        refs.add(await system.service("clock", "tests.core.cast:Subject", node=node))
+        refs.add(await system.service("clock", "tests.core.actors:Subject", node=node))
 
     async with trio.open_nursery() as nursery:
         for _ in range(10):
@@ -180,8 +189,8 @@ async def test_a_service_that_cannot_start_rests_before_it_is_tried_again(tmp_pa
         for pause, starts in (0, 1), (0, 1), (10, 2):
             await trio.sleep(pause)
             with pytest.raises(ActorLost, match="failed to start: OSError: no start"):
-                await system.service("broken", Diarist, tmp_path / "diary", "start")
-            assert (tmp_path / "diary").read_text().count("start") == starts
+                await system.service("broken", LifecycleLogger, tmp_path / "log_file", "start")
+            assert (tmp_path / "log_file").read_text().count("start") == starts
 
 
 async def test_a_failed_service_fails_its_callers_with_the_cause(autojump_clock):

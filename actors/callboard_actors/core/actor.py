@@ -67,7 +67,7 @@ class BaseActor:
     @cached_property
     def ref(self) -> Ref[Self]:
         """This actor's own `Ref`, which it can send to others."""
-        system = self._cell.host.system
+        system = self._cell.node.system
         return Ref(self._cell.id, system.address, system)
 
     async def on_start(self) -> None:
@@ -96,7 +96,7 @@ class BaseActor:
         The options and errors are those of `Runtime.spawn`.
         """
         options.setdefault("supervision", self.supervision)
-        return await self._cell.host.system.spawn(cls, *arguments, parent=self.ref, **options)
+        return await self._cell.node.system.spawn(cls, *arguments, parent=self.ref, **options)
 
     async def subscribe(self, topic: str) -> None:
         """Receive the messages of `topic` as tells, until this actor stops or restarts."""
@@ -112,7 +112,7 @@ class SystemActor(BaseActor):
 
     @cached_property
     def system(self) -> System:
-        return self._cell.host.system
+        return self._cell.node.system
 
 
 @per_class

@@ -73,10 +73,10 @@ class Cell:
         "borrowed",
         "close_reason",
         "handlers",
-        "host",
         "id",
         "incarnation",
         "limit",
+        "node",
         "open",
         "queue",
         "running",
@@ -84,7 +84,7 @@ class Cell:
     )
 
     def __init__(self, node: LocalNode, id: str) -> None:
-        self.host, self.id = node, id
+        self.node, self.id = node, id
         self.actor: BaseActor | None = None
         self.handlers: Handlers
         self.limit: float = 1
@@ -105,7 +105,7 @@ class Cell:
         self.queue.append(delivery)
         if self.open and self.borrowed < self.limit:
             self.borrowed += 1
-            self.host.task_pool.lend(self)
+            self.node.task_pool.lend(self)
 
     def next(self) -> Delivery | None:
         """Return the next message for a borrowed task, or None to return the task to the pool."""
@@ -117,7 +117,7 @@ class Cell:
         if not self.borrowed:
             self.running = None
             self.queue = self.queue or None
-            self.host.actor_idle.notify()
+            self.node.actor_idle.notify()
         return None
 
     async def handle(self, delivery: Delivery, scope: trio.CancelScope) -> None:
@@ -139,7 +139,7 @@ class Cell:
         except BaseException as error:
             if cancelled := _matching_part(error, trio.Cancelled):
                 if self.open:
-                    delivery.stopped()
+                    delivery.confirm_cancel()
                 else:
                     delivery.refuse(LinkLost(self.close_reason))
                 raise cancelled from None
@@ -162,7 +162,7 @@ class Cell:
         if delivery.is_ask:
             delivery.refuse(BadMessage(reason))
         else:
-            self.host.system.undeliverable(self.id, delivery.type, reason)
+            self.node.system.undeliverable(self.id, delivery.type, reason)
 
     def adopt(self, actor: BaseActor) -> None:
         """Open the mailbox for `actor`, which has finished starting."""
@@ -170,7 +170,7 @@ class Cell:
         self.handlers, self.limit = handlers_of(type(actor)), actor.concurrency
         while self.borrowed < min(self.limit, len(self.queue or ())):
             self.borrowed += 1
-            self.host.task_pool.lend(self)
+            self.node.task_pool.lend(self)
 
     async def start(self, cls: type[BaseActor], arguments: bytes, incarnation: int) -> None:
         self.incarnation, self.close_reason = incarnation, ""
@@ -219,18 +219,18 @@ class Cell:
             self.activities += (activity,)
             task_status.started()
 
-        await self.host.nursery.start(run)
+        await self.node.nursery.start(run)
 
     async def subscribe(self, topic: str) -> None:
         """Forward the messages of `topic` to this mailbox until the incarnation ends."""
 
         async def forward(started: Callable[[], None]) -> None:
-            async with self.host.system.subscribe(topic) as messages:
+            async with self.node.system.subscribe(topic) as messages:
                 started()
                 async for message in messages:
                     while True:  # If the actor is slow, the subscription drops messages.
                         with suppress(MailboxFull):
-                            await self.host.system.bus.loopback.tell(self.id, message)
+                            await self.node.system.bus.loopback.tell(self.id, message)
                             break
 
         await self.start_activity(forward)
@@ -244,7 +244,7 @@ class Cell:
             remote = RemoteError.of(error)
             report.reason, report.traceback = str(remote), remote.traceback
         self._close(f"it crashed: {report.reason}" if error else "it exited")
-        self.host.system.notify(report)
+        self.node.system.notify(report)
 
     def _close(self, reason: str) -> None:
         self.open, self.close_reason = False, self.close_reason or reason
@@ -274,7 +274,7 @@ class Cell:
     async def _clean_up(self) -> None:
         actor, self.actor = self.actor, None
         while self.borrowed:
-            await self.host.actor_idle.wait()
+            await self.node.actor_idle.wait()
         if actor is not None and type(actor).on_stop is not BaseActor.on_stop:
             try:
                 with trio.fail_after(STOP_GRACE):

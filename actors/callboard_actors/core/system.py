@@ -254,6 +254,6 @@ class System:
     def overdue(self, address: str, mailbox: str) -> None:
         self.drain(address or self.address, f"{mailbox} did not stop when it was cancelled")
 
-    def lost(self, address: str) -> None:
+    def link_lost(self, address: str) -> None:
         if address == self.supervisor.address:
             self.supervisor_lost.set()

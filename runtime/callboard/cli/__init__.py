@@ -33,7 +33,9 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # Imports make many objects, and next to no garbage.
+    # Imports create many objects and almost no garbage. This threshold is above the one in
+    # `callboard_actors.core.gc_settings`, so opening a runtime leaves it unchanged.
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error already does.

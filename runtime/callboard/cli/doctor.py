@@ -221,7 +221,7 @@ def _clusters() -> str:
 
 
 async def _supervisor(file: Path) -> str:
-    invite, system = Invite.read(file), System(Node(name="visitor"), [])
+    invite, system = Invite.read(file), System(Node(name="client"), [])
     async with system.online("", invite.address, KeyPair.generate(), invite.credential):
         with trio.move_on_after(_PATIENCE):
             hello = Hello(release=version("callboard"))

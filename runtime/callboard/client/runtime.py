@@ -206,7 +206,7 @@ class Actor(BaseActor):
     @cached_property
     def runtime(self) -> Runtime:
         """The runtime, as this actor's node sees it."""
-        return self._cell.host.system.attached(Runtime)
+        return self._cell.node.system.attached(Runtime)
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from callboard_actors.core import ActorLost, Supervision, open_system
-from tests.core.cast import Diarist, Echo, Note, Notes, Subject, do
+from tests.core.actors import Echo, LifecycleLogger, Note, Notes, Subject, do
 from tests.support import eventually
 
 
@@ -48,7 +48,9 @@ async def test_every_ask_ends_and_no_actor_is_lost_or_doubled(strategy, transpor
     async with open_system(2, supervision=rules, transport=transport) as system:
         witness = await system.service("witness", Subject)
         refs = [
-            await system.spawn(Diarist, tmp_path / str(number), node=node, restart="permanent")
+            await system.spawn(
+                LifecycleLogger, tmp_path / str(number), node=node, restart="permanent"
+            )
             for number, node in enumerate([system.local, *system.nodes] * 2)
         ]
         async with trio.open_nursery() as nursery:

@@ -13,14 +13,14 @@ from callboard_actors.core.topics import BACKLOG
 from callboard_bus import BadMessage, CodecError, Message, RemoteError
 from callboard_bus.codec import MAX_BYTES
 from callboard_bus.credit import WINDOW
-from tests.core.cast import (
+from tests.core.actors import (
+    BrokenValidator,
+    ConcurrentSubject,
     Count,
-    Crowd,
     Declined,
-    Diarist,
     Echo,
-    Fussy,
     Identify,
+    LifecycleLogger,
     Note,
     Notes,
     Subject,
@@ -28,7 +28,7 @@ from tests.core.cast import (
     begin_ask,
     do,
 )
-from tests.core.shared import shared, system_in_thread
+from tests.core.shared_system import shared, system_in_thread
 from tests.support import eventually
 
 
@@ -69,7 +69,7 @@ async def test_tells_and_asks_keep_their_order_past_the_window(system, node):
     assert await ref.ask(Notes()) == values
 
 
-@pytest.mark.parametrize(("cls", "overlaps"), [(Subject, False), (Crowd, True)])
+@pytest.mark.parametrize(("cls", "overlaps"), [(Subject, False), (ConcurrentSubject, True)])
 @shared
 async def test_one_message_at_a_time_unless_the_class_says_so(system, node, cls, overlaps):
     ref = await system.spawn(cls, node=node)
@@ -83,18 +83,18 @@ async def test_a_bad_ask_fails_alone_and_in_words(system, node):
     ref = await system.spawn(Subject, node=node)
     before = await ref.ask(Identify())
     for message, error, words in [
-        (do("fail"), RemoteError, r"(?s)ValueError: boom.*cast\.py.*in fail"),
+        (do("fail"), RemoteError, r"(?s)ValueError: boom.*actors\.py.*in fail"),
         (do("quit"), RemoteError, "SystemExit: 3"),
         (do("decline"), Declined, "not today"),
         (do("use_asyncio"), RemoteError, "asyncio code was awaited on trio"),
-        (do("misreply"), CodecError, r"the reply\.handle cannot be carried"),
+        (do("reply_unencodable"), CodecError, r"the reply\.handle cannot be carried"),
         (Count(), CodecError, "the reply is not valid"),
         (Echo(value=[object()]), CodecError, r"Echo\.value\[0\]"),
         (Echo(value=bytes(MAX_BYTES)), CodecError, "over the limit"),
         ("hello", CodecError, "make it a field of a Message"),
         (Unknown(), BadMessage, "no handler for .*Unknown"),
         (Note.model_construct(), BadMessage, "value: Field required"),
-        (Fussy.model_construct(), BadMessage, "a validator with a bug"),
+        (BrokenValidator.model_construct(), BadMessage, "a validator with a bug"),
     ]:
         with pytest.raises(error, match=words):
             await ref.ask(message)
@@ -147,7 +147,7 @@ async def test_an_ask_that_comes_back_round_is_a_deadlock(system, node):
     one, two = await system.spawn(Subject, node=node), await system.spawn(Subject)
     with pytest.raises(Deadlock, match=f"{one.id} -> {two.id} -> {one.id}"):
         await one.ask(do("relay", [two, one], "release"))
-    crowd = await system.spawn(Crowd, node=node)
+    crowd = await system.spawn(ConcurrentSubject, node=node)
     assert await crowd.ask(do("relay", [two, crowd], "overlap")) == 0
 
 
@@ -205,13 +205,13 @@ async def test_mail_behind_a_crash_goes_to_the_next_incarnation(system, node):
 
 @shared
 async def test_the_steps_of_a_life(system, node, tmp_path):
-    ref = await system.spawn(Diarist, diary := tmp_path / "diary", node=node)
+    ref = await system.spawn(LifecycleLogger, log_file := tmp_path / "log_file", node=node)
     await ref.tell(do("fail_in_background"))
-    await eventually(lambda: diary.read_text().count("start") == 2)
+    await eventually(lambda: log_file.read_text().count("start") == 2)
     await ref.ask(Echo())
     await ref.stop()
     crashed, stopped = ["open", "start", "close", "stop"], ["open", "start", "stop", "close"]
-    assert diary.read_text().split() == crashed + stopped
+    assert log_file.read_text().split() == crashed + stopped
 
 
 @pytest.mark.parametrize(
@@ -222,9 +222,11 @@ async def test_a_failed_start_fails_the_spawn_and_frees_the_name(
     system, node, tmp_path, failing, words
 ):
     with pytest.raises(RemoteError, match=words):
-        await system.spawn(Diarist, diary := tmp_path / "diary", failing, node=node, name=failing)
+        await system.spawn(
+            LifecycleLogger, log_file := tmp_path / "log_file", failing, node=node, name=failing
+        )
     await system.spawn(Subject, node=node, name=failing)
-    await eventually(lambda: failing == "open" or "close" in diary.read_text())
+    await eventually(lambda: failing == "open" or "close" in log_file.read_text())
 
 
 @shared

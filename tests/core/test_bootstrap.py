@@ -68,7 +68,7 @@ def test_classes_of_the_main_script(tmp_path, source, arguments, status, words):
 HOST = """
 import json, os, signal, sys, time, psutil, trio
 from callboard_actors.core import SystemActor, handler, open_system
-from tests.core.cast import Diarist, Echo, Identify, do
+from tests.core.actors import LifecycleLogger, Echo, Identify, do
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -79,12 +79,12 @@ class Spinner(SystemActor):
         while True:
             time.sleep(0.01)
 
-async def main(mode, diary):
+async def main(mode, log_file):
     async with open_system(1) as system:
-        ref = await system.spawn(Diarist, diary, node=system.nodes[0])
+        ref = await system.spawn(LifecycleLogger, log_file, node=system.nodes[0])
         node, _ = await ref.ask(Identify())
-        pids = [psutil.Process(node).ppid(), node, *await ref.ask(do("breed"))]
-        report = json.dumps([system.door.removeprefix("ipc://"), pids])
+        pids = [psutil.Process(node).ppid(), node, *await ref.ask(do("start_processes"))]
+        report = json.dumps([system.control_address.removeprefix("ipc://"), pids])
         if mode == "forked" and not os.fork():
             sys.stdin.read()
             os._exit(0)
@@ -114,7 +114,7 @@ async def open_host(mode, folder):
                 "-c",
                 HOST,
                 mode,
-                folder / "diary",
+                folder / "log_file",
             ],
             cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
@@ -156,5 +156,5 @@ async def test_ctrl_c_lets_actors_clean_up_and_leaves_nothing(tmp_path, mode):
     async with open_host(mode, tmp_path) as (process, _, sockets):
         process.send_signal(signal.SIGINT)
         assert await process.wait() == 130
-    assert (tmp_path / "diary").read_text().split() == ["open", "start", "stop", "close"]
+    assert (tmp_path / "log_file").read_text().split() == ["open", "start", "stop", "close"]
     assert not sockets.exists()

@@ -50,7 +50,7 @@ class Count(Message[int]):
     """Is answered with text."""
 
 
-class Fussy(Message[None]):
+class BrokenValidator(Message[None]):
     @pydantic.model_validator(mode="after")
     def check(self):
         raise KeyError("a validator with a bug")
@@ -78,7 +78,7 @@ class Subject(SystemActor):
         return os.getpid(), self.life
 
     @handler
-    async def count(self, message: Count | Fussy):
+    async def count(self, message: Count | BrokenValidator):
         return "many"
 
     @handler
@@ -100,7 +100,7 @@ class Subject(SystemActor):
     async def die(self):
         os._exit(7)
 
-    async def misreply(self):
+    async def reply_unencodable(self):
         return {"handle": object()}
 
     async def use_asyncio(self):
@@ -141,7 +141,7 @@ class Subject(SystemActor):
         message = do("relay", refs[1:], name, *arguments) if refs[1:] else do(name, *arguments)
         return await refs[0].ask(message, until_stopped=True)
 
-    async def beget(self, restart="transient", rules=None):
+    async def spawn_child(self, restart="transient", rules=None):
         supervision = rules and Supervision(**rules)
         return await self.spawn(Subject, restart=restart, supervision=supervision)
 
@@ -149,35 +149,35 @@ class Subject(SystemActor):
         for value in values:
             await self.system.publish(topic, Note(value=value))
 
-    async def surroundings(self, variable):
+    async def environment(self, variable):
         return os.getcwd(), os.environ.get(variable)
 
-    async def breed(self):
+    async def start_processes(self):
         """Start a child, a grandchild, one in its own session and one with no environment."""
         sleep = ["/bin/sleep", "300"]
         script = "/bin/sleep 300 & echo $!; wait"
         shell = subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE, process_group=0)
-        self.brood = [
+        self.processes = [
             shell,
             subprocess.Popen(sleep, start_new_session=True),
             subprocess.Popen(sleep, env={}, process_group=0),
         ]
-        return [int(shell.stdout.readline()), *(child.pid for child in self.brood)]
+        return [int(shell.stdout.readline()), *(child.pid for child in self.processes)]
 
 
-class Crowd(Subject):
+class ConcurrentSubject(Subject):
     concurrency = math.inf
 
 
-class Diarist(Subject):
+class LifecycleLogger(Subject):
     """Writes each step of its life to a file, and fails at the step that it is told to."""
 
-    def __init__(self, diary: Path, failing: str = "", patron: Ref | None = None):
+    def __init__(self, log_file: Path, failing: str = "", peer: Ref | None = None):
         super().__init__()
-        self.diary, self.failing, self.patron = diary, failing, patron
+        self.log_file, self.failing, self.peer = log_file, failing, peer
 
     def write(self, step):
-        with self.diary.open("a") as file:
+        with self.log_file.open("a") as file:
             print(step, file=file)
         if step == self.failing:
             raise OSError(f"no {step}")
@@ -198,17 +198,17 @@ class Diarist(Subject):
             await trio.sleep_forever()
 
     async def on_stop(self):
-        if self.patron:
-            await self.patron.ask(do("hold", self.patron))
+        if self.peer:
+            await self.peer.ask(do("hold", self.peer))
         self.write("stop")
 
     async def fail_in_background(self):
         self.nursery.start_soon(self.fail)
 
 
-class Herald(SystemActor):
+class StartPublisher(SystemActor):
     async def on_start(self):
-        await self.system.publish("heralds", Note(value="started"))
+        await self.system.publish("starts", Note(value="started"))
 
 
 class Witness:
@@ -217,7 +217,7 @@ class Witness:
     @classmethod
     async def of(cls, system):
         witness = cls()
-        witness.ref = await system.spawn(Crowd)
+        witness.ref = await system.spawn(ConcurrentSubject)
         return witness
 
     async def saw(self, *notes):
