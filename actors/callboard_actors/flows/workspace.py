@@ -2,8 +2,6 @@
 
 import inspect
 import os
-import secrets
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ..config import remote
+from ..config.atomic_write import atomic_writer
 from ..execution.serialization import text_of
 from ..tools.tool import idempotent
 from .results import content
@@ -70,16 +69,10 @@ class Workspace:
     def write(self, path: str | Path, data: Any) -> str:
         """Replace a file atomically with text, bytes, or other data as JSON. Return `path`."""
         file = self.resolve(path)
-        temporary = file.with_name(f".{secrets.token_hex(8)}.tmp")
-        try:
-            _append_and_sync(
-                temporary, data if isinstance(data, bytes) else text_of(content(data)).encode()
-            )
-            with suppress(FileNotFoundError):
-                shutil.copymode(file, temporary)
-            temporary.replace(file)
-        finally:
-            temporary.unlink(missing_ok=True)
+        encoded = data if isinstance(data, bytes) else text_of(content(data)).encode()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_writer(file, sync=True) as stream:
+            stream.write(encoded)
         return str(path)
 
     @_runs_on_supervisor_machine
