@@ -83,7 +83,7 @@ def _stream(assembly, data):
 
 
 def chat_completions(data):
-    _stream(openai_stream.Assembly, data)
+    _stream(openai_stream.CompletionAssembly, data)
 
 
 def messages(data):

@@ -1,7 +1,7 @@
 import pytest
 
 from callboard_actors.core import open_system
-from callboard_actors.models.registry import Models
+from callboard_actors.models.registry import ModelRegistry
 
 
 @pytest.fixture
@@ -12,6 +12,6 @@ async def system():
 
 @pytest.fixture
 async def models(system):
-    models = Models(system)
+    models = ModelRegistry(system)
     yield models
     await models.aclose()

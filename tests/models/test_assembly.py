@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from callboard_actors.models.config import Profile
 from callboard_actors.models.history import CallIds
 from callboard_actors.models.http.sse import MAX_EVENT_BYTES, EventSplitter
-from callboard_actors.models.openai.stream import Assembly
+from callboard_actors.models.openai.stream import CompletionAssembly
 from callboard_actors.models.retry import RequestFailure
-from callboard_actors.protocol.chat import (
-    Usage,
-)
+from callboard_actors.protocol.chat import Usage
 from tests.models.endpoint import DONE, delta, event, fragment
 
 quick = settings(derandomize=True, deadline=None, database=None)
@@ -26,7 +24,7 @@ def cut(whole, points):
 
 
 def assemble(*pieces, history=()):
-    turn = Assembly()
+    turn = CompletionAssembly()
     for data in EventSplitter().feed(b"".join(pieces)):
         turn.add(data)
     return turn.finish("model", CallIds(history), Profile())

@@ -13,7 +13,7 @@ import trio
 
 from callboard_actors.models.embedded import weights
 from callboard_actors.models.embedded.convert import check_convertible
-from callboard_actors.models.embedded.server import GetAccess
+from callboard_actors.models.embedded.server import GetServerAddress
 from callboard_actors.models.names import DEFAULT_LOCAL, choose_model
 from callboard_actors.protocol.chat import (
     ContextOverflow,
@@ -85,7 +85,7 @@ async def test_it_is_private_stops_when_cancelled_and_survives_a_kill(models, sy
 
     pid = await model_pid(system)
     assert {c.laddr.ip for c in psutil.Process(pid).net_connections()} == {"127.0.0.1"}
-    access = await (await system.lookup(f"local:{DEFAULT_LOCAL}")).ask(GetAccess())
+    access = await (await system.lookup(f"local:{DEFAULT_LOCAL}")).ask(GetServerAddress())
     async with httpx.AsyncClient(trust_env=False) as keyless:
         assert (await keyless.post(f"{access.url}/chat/completions", json={})).status_code == 401
 
@@ -145,7 +145,7 @@ def test_another_architecture_is_not_converted(tmp_path):
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
 async def test_each_client_makes_a_real_tool_call(models, system, monkeypatch, api):
     await (await models.get("local")).complete(asking("Hi.", settings=Settings(max_tokens=1)))
-    access = await (await system.lookup(f"local:{DEFAULT_LOCAL}")).ask(GetAccess())
+    access = await (await system.lookup(f"local:{DEFAULT_LOCAL}")).ask(GetServerAddress())
     monkeypatch.setenv(f"{api.upper()}_BASE_URL", access.url)
     monkeypatch.setenv(f"{api.upper()}_API_KEY", access.key)
     model = await models.get(choose_model(f"{api}:local"))

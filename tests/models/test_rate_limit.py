@@ -10,8 +10,8 @@ import trio.testing
 
 from callboard_actors.core import ActorLost, Node, SystemActor, handler
 from callboard_actors.models.config import RateLimits
-from callboard_actors.models.rate_limit import AwaitPermit, Hold, RateLimiter
-from callboard_actors.models.registry import Models
+from callboard_actors.models.rate_limit import AwaitPermit, HoldPermit, RateLimiter
+from callboard_actors.models.registry import ModelRegistry
 from callboard_actors.protocol.chat import ModelRequest, UserMessage
 from callboard_bus import Message
 from tests.models.endpoint import HANG, Response, delta, error, in_order, serve
@@ -25,7 +25,7 @@ class Speaker(SystemActor):
     concurrency = math.inf
 
     async def on_start(self):
-        self.model = await Models(self.system).get("lab:m")
+        self.model = await ModelRegistry(self.system).get("lab:m")
 
     @handler
     async def say(self, message: Say) -> str:
@@ -124,7 +124,7 @@ async def test_requests_are_spaced_evenly(autojump_clock):
     gate, admitted = RateLimiter(RateLimits(requests_per_minute=30)), []
     async with trio.open_nursery() as nursery:
         for token in "abc":
-            nursery.start_soon(gate.hold, Hold(token=token))
+            nursery.start_soon(gate.hold, HoldPermit(token=token))
             await gate.await_permit(AwaitPermit(token=token))
             admitted.append(trio.current_time())
         nursery.cancel_scope.cancel()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from callboard_actors.protocol.specs import ToolKind, ToolSpec
 from callboard_actors.protocol.tools import Policy
-from callboard_actors.tools.approval import describe, judge, needs_arguments
+from callboard_actors.tools.approval import decide, describe, needs_arguments
 
 TABLE = {
     "on-request": "allow ask ask ask",
@@ -41,7 +41,7 @@ COLUMNS = [
 def test_each_cell_of_the_table(policy, tmp_path):
     for expected, (path, tools) in zip(TABLE[policy].split(), COLUMNS, strict=True):
         for tool in tools:
-            assert judge(policy, tool, {"file": path}, tmp_path) == expected, tool
+            assert decide(policy, tool, {"file": path}, tmp_path) == expected, tool
 
 
 def test_paths_are_judged_by_where_they_lead(tmp_path):
@@ -54,7 +54,7 @@ def test_paths_are_judged_by_where_they_lead(tmp_path):
     (work / "loop").symlink_to("loop")
 
     def ruling(path):
-        return judge("auto-edit", spec("write"), {"file": path}, tmp_path / "alias")
+        return decide("auto-edit", spec("write"), {"file": path}, tmp_path / "alias")
 
     for path in ("", "sub/../a", str(work / "a"), work, "out/../work/a", ["a", "b"]):
         assert ruling(path) == "allow", path
@@ -65,7 +65,7 @@ def test_paths_are_judged_by_where_they_lead(tmp_path):
 
 def test_permissions_and_patterns(tmp_path):
     def ruling(policy, permission, allowed=()):
-        return judge(policy, spec("shell", permission=permission), {}, tmp_path, allowed)
+        return decide(policy, spec("shell", permission=permission), {}, tmp_path, allowed)
 
     assert ruling("yolo", "deny", ["*"]) == "refuse"
     assert ruling("yolo", "ask") == "ask"
@@ -88,7 +88,7 @@ def test_permissions_and_patterns(tmp_path):
     st.sampled_from([(), ("fs_*",)]),
 )
 def test_arguments_are_skipped_exactly_when_every_call_is_allowed(policy, tool, allowed):
-    rulings = {judge(policy, tool, {"file": p}, "/w", allowed) for p in ("a", "../a", None)}
+    rulings = {decide(policy, tool, {"file": p}, "/w", allowed) for p in ("a", "../a", None)}
     assert needs_arguments(policy, tool, allowed) == (rulings != {"allow"})
 
 

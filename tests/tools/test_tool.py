@@ -79,7 +79,7 @@ def test_parameters_may_have_the_names_of_model_attributes():
     odd = tool(lambda json, schema, model_config, _x, field_0=0, **rest: None)
     arguments = {"json": 1, "schema": 2, "model_config": 3, "_x": 4, "field_0": 5, "more": 6}
     assert declared_tool(odd).check(arguments) == arguments
-    assert declared_tool(odd).settle(arguments) == arguments
+    assert declared_tool(odd).normalize(arguments) == arguments
 
 
 def test_ctx_is_left_out_and_its_type_need_not_exist():
@@ -150,12 +150,12 @@ def awkward(
         }
     )
 )
-def test_settled_arguments_travel_and_mean_the_same(arguments):
+def test_normalized_arguments_travel_and_mean_the_same(arguments):
     declaration = declared_tool(awkward)
-    settled = unpack(pack(declaration.settle(arguments)))
-    assert declaration.check(settled) == declaration.check(arguments)
-    assert (settled["colour"], settled["peak"]["width"]) == ("red", 1.0)
-    assert isinstance(settled["path"], str)
+    normalized = unpack(pack(declaration.normalize(arguments)))
+    assert declaration.check(normalized) == declaration.check(arguments)
+    assert (normalized["colour"], normalized["peak"]["width"]) == ("red", 1.0)
+    assert isinstance(normalized["path"], str)
 
 
 def test_an_array_is_an_argument_like_any_other():
@@ -164,6 +164,6 @@ def test_an_array_is_an_argument_like_any_other():
 
     values = numpy.arange(3)
     assert declared_tool(mean).spec(CODE).parameters["properties"]["values"] == {}
-    settled = declared_tool(mean).settle({"values": values})
-    assert settled["values"] is values
-    assert settled["axis"] == 0
+    normalized = declared_tool(mean).normalize({"values": values})
+    assert normalized["values"] is values
+    assert normalized["axis"] == 0

@@ -12,7 +12,7 @@ from callboard_bus.codec import decode, encode, pack
 from ..flows.calls import derive_seed
 from ..flows.results import error_of
 from ..models.config import ModelConfigError
-from ..models.registry import Models
+from ..models.registry import ModelRegistry
 from ..protocol.chat import AssistantMessage, ContextOverflow, ModelRequest
 from ..protocol.tasks import Outcome, failure
 from .replay_model import ReplayModel
@@ -32,7 +32,8 @@ class ModelTurns:
         """Return the size of the model's context window in tokens."""
         running = self._running
         configured = running.resolution.defaults.context_window
-        return running.recorder.system.attached(Models).context_window(running.model, configured)
+        models = running.recorder.system.attached(ModelRegistry)
+        return models.context_window(running.model, configured)
 
     async def take(
         self, number: int, request: ModelRequest, name: str = "", part: str = "assistant"
@@ -74,7 +75,7 @@ class ModelTurns:
                     return await self._replay_model.complete(
                         name, replace(request, on_text=on_text)
                     )
-                model = await recorder.system.attached(Models).get(running.model)
+                model = await recorder.system.attached(ModelRegistry).get(running.model)
                 reply = await model.complete(replace(request, on_text=on_text))
                 return Outcome(value=encode(reply), usage=reply.usage)
             except ContextOverflow as error:

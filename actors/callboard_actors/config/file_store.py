@@ -54,15 +54,15 @@ class File:
         self.name = _valid_name(
             name or ("file" if isinstance(source, bytes) else Path(source).name)
         )
-        draft = new_draft()
+        temporary = new_temporary_file()
         try:
             if isinstance(source, bytes):
-                draft.write_bytes(source)
+                temporary.write_bytes(source)
             else:
-                shutil.copyfile(source, draft)
-            self.checksum = keep(draft)
+                shutil.copyfile(source, temporary)
+            self.checksum = store_file(temporary)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         if remote.remote:
             remote.remote.send_file(self.checksum)
 
@@ -85,7 +85,7 @@ class File:
         Raises:
             FileNotFoundError: The supervisor's machine does not have the contents.
         """
-        contents = stored(self.checksum)
+        contents = stored_path(self.checksum)
         if remote.remote and not contents.exists():
             remote.remote.fetch_file(self.checksum)
         if not contents.exists():
@@ -133,27 +133,27 @@ def is_checksum(text: str) -> bool:
     return re.fullmatch("[0-9a-f]{64}", text) is not None
 
 
-def stored(checksum: str) -> Path:
+def stored_path(checksum: str) -> Path:
     """Return the path that this machine uses for the contents. The file may not exist."""
     if not is_checksum(checksum):
         raise ValueError(f"{checksum!r:.80} is not a checksum")
     return state_dir("files") / checksum
 
 
-def new_draft() -> Path:
+def new_temporary_file() -> Path:
     """Create an empty temporary file in the store, to be filled and passed to `store_file`."""
-    descriptor, draft = tempfile.mkstemp(dir=state_dir("files"), prefix=".draft-")
+    descriptor, temporary = tempfile.mkstemp(dir=state_dir("files"), prefix=".draft-")
     os.close(descriptor)
-    return Path(draft)
+    return Path(temporary)
 
 
-def keep(draft: Path, expected: str = "") -> str:
+def store_file(temporary: Path, expected: str = "") -> str:
     """Move a temporary file into the store durably, and return its checksum.
 
     Raises:
         OSError: `expected` is given and differs from the checksum.
     """
-    with draft.open("rb") as file:
+    with temporary.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
         if expected not in ("", checksum):
             raise OSError(
@@ -161,7 +161,7 @@ def keep(draft: Path, expected: str = "") -> str:
                 "Its stored copy on the sending machine was changed."
             )
         os.fsync(file.fileno())
-    draft.chmod(0o444)
-    draft.replace(stored(checksum))
-    sync_folder(draft.parent)
+    temporary.chmod(0o444)
+    temporary.replace(stored_path(checksum))
+    sync_folder(temporary.parent)
     return checksum

@@ -9,7 +9,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Literal["asyncio", "trio"]
 
 
-def markable(function: Function, attribute: str) -> Function:
+def wrap_for_attribute(function: Function, attribute: str) -> Function:
     """Return `function`, or a wrapper if it already has `attribute` or is no plain function."""
     if not callable(function):
         raise TypeError(f"Expected a function, but got {function!r}. Pass options by keyword.")

@@ -105,10 +105,10 @@ class CallPipeline:
             judged, given, preview = tool, arguments, None
             if needs_ruling and tool.assessed:
                 preview = await callee.preview(arguments)
-                judged, given = approval.as_assessed(tool, arguments, preview)
+                judged, given = approval.apply_assessment(tool, arguments, preview)
             if needs_ruling:
                 facts = job.approval, judged, given, job.workspace, job.allowed
-                ruling = await on_supervisor_machine(approval.judge, *facts)
+                ruling = await on_supervisor_machine(approval.decide, *facts)
             if ruling == "ask":
                 preview = await callee.preview(arguments) if tool.has_preview else preview
                 question = await on_supervisor_machine(
@@ -179,7 +179,9 @@ class CallPipeline:
             if (checked := await check(name := f"{name} again")).status != "done":
                 return checked.error
             approved, (_, ruling, text) = text, unpack(checked.value)
-            if ruling == "allow" or approval.at_stake(text) == approval.at_stake(approved):
+            if ruling == "allow":
+                return ""
+            if approval.approved_lines(text) == approval.approved_lines(approved):
                 return ""
         return f"The files of this call of {tool.name} changed each time that it was approved."
 

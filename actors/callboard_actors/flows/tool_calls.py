@@ -94,7 +94,7 @@ class InlineTool:
         return declared_tool(function) or ToolDeclaration(function, self.tool.name)
 
     async def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return self._declaration.settle(arguments)
+        return self._declaration.normalize(arguments)
 
     async def preview(self, arguments: dict[str, Any]) -> ToolResult:
         return ToolResult(error="a tool that takes `ctx` has none", fault="tool")

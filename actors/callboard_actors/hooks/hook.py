@@ -8,10 +8,10 @@ from typing import Any, get_args
 from ..execution.decorators import (
     Function,
     Loop,
-    markable,
     name_of,
     require_choice,
     unknown_keywords,
+    wrap_for_attribute,
 )
 from ..protocol.hooks import EVENTS, HookEvent
 from ..protocol.specs import Code, HookSpec
@@ -92,7 +92,7 @@ def hook(
         ) from None
 
     def declare(function: Function) -> Function:
-        marked = markable(function, _HOOK)
+        marked = wrap_for_attribute(function, _HOOK)
         name = id or name_of(function)
         warnings = unknown_keywords("hook", name, unknown)
         declaration = HookDeclaration(

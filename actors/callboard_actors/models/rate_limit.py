@@ -35,14 +35,14 @@ class CoolDown(Message[None]):
     seconds: float
 
 
-class Hold(Message[None]):
+class HoldPermit(Message[None]):
     """Queues for a permit, and holds it until this ask is cancelled."""
 
     token: str
 
 
 class AwaitPermit(Message[None]):
-    """Waits until the `Hold` with the same token has its permit."""
+    """Waits until the `HoldPermit` with the same token has its permit."""
 
     token: str
 
@@ -61,7 +61,7 @@ class RateLimiter(SystemActor):
         self._granted: defaultdict[str, trio.Event] = defaultdict(trio.Event)
 
     @handler
-    async def hold(self, message: Hold) -> None:
+    async def hold(self, message: HoldPermit) -> None:
         try:
             async with self._permits:
                 async with self._spacing_lock:
@@ -137,7 +137,7 @@ class RateLimiterClient:
 
         async def hold() -> None:
             with suppress(ActorLost):
-                await limiter.ask(Hold(token=token))
+                await limiter.ask(HoldPermit(token=token))
             waiting.cancel()
 
         async with background() as nursery:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .rate_limit import RateLimiterClient
 
 
-class Models:
+class ModelRegistry:
     """One node's cache of models. It reads that node's endpoints and keys on first use."""
 
     def __init__(self, system: System) -> None:
@@ -62,10 +62,10 @@ class Models:
             local = LocalClient(self._system, name, rest or DEFAULT_LOCAL)
             return await self._remote(name, name, LOCAL_ENDPOINT, local)
         endpoint = endpoint_of(name, read_config())
-        from .anthropic.request import Messages
-        from .openai.request import ChatCompletions
+        from .anthropic.request import MessagesClient
+        from .openai.request import ChatCompletionsClient
 
-        client_class = Messages if endpoint.api == "anthropic" else ChatCompletions
+        client_class = MessagesClient if endpoint.api == "anthropic" else ChatCompletionsClient
         client = client_class(name, rest, endpoint, endpoint.api_key())
         return await self._remote(name, kind, endpoint, client)
 

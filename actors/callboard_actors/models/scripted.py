@@ -50,7 +50,7 @@ class Tokens(Data, extra="forbid"):
     cost: float | None = None
 
 
-class Reply(Data, extra="forbid", coerce_numbers_to_str=True):
+class ScriptedReply(Data, extra="forbid", coerce_numbers_to_str=True):
     """One scripted turn: text, tool calls or an error."""
 
     text: str = ""
@@ -79,13 +79,13 @@ class Rule(Data, extra="forbid", coerce_numbers_to_str=True):
 
     system: str = ""
     user: str = ""
-    replies: Annotated[list[Reply], Field(min_length=1)]
+    replies: Annotated[list[ScriptedReply], Field(min_length=1)]
 
 
 class Script(Data, extra="forbid"):
     """The contents of a script file."""
 
-    replies: list[Reply] = []
+    replies: list[ScriptedReply] = []
     rules: list[Rule] = []
     latency: Seconds = 0
     usage: Tokens = Tokens()
@@ -103,7 +103,7 @@ class Script(Data, extra="forbid"):
             raise ValueError("write at least one reply")
         return self
 
-    def reply_to(self, request: ModelRequest) -> Reply | None:
+    def reply_to(self, request: ModelRequest) -> ScriptedReply | None:
         """Return the next reply of the first rule that matches, or else of `replies`."""
         replies, messages = self.replies, request.messages
         for rule in self.rules:

@@ -52,7 +52,7 @@ _POLICIES: dict[Policy, _PolicyRules] = {
 }
 
 
-def judge(
+def decide(
     policy: Policy,
     tool: ToolSpec,
     arguments: Mapping[str, Any],
@@ -88,7 +88,7 @@ class Assessment(Data):
     """Whether the call needs approval under every policy except `yolo`."""
 
 
-def as_assessed(
+def apply_assessment(
     tool: ToolSpec, arguments: Mapping[str, Any], preview: ToolResult
 ) -> tuple[ToolSpec, dict[str, Any]]:
     """Return the tool and the arguments to decide on. A failed assessment counts as dangerous."""
@@ -113,7 +113,7 @@ def needs_arguments(policy: Policy, tool: ToolSpec, allowed: Sequence[str] = ())
         return decision != "allow"
     if (tool.paths or tool.assessed) and _POLICIES[policy].outside != "allow":
         return True
-    return judge(policy, tool, {}, "") != "allow"
+    return decide(policy, tool, {}, "") != "allow"
 
 
 def _decide_without_arguments(
@@ -186,7 +186,7 @@ def describe(
     return "\n".join(map(_escape_controls, lines))
 
 
-def at_stake(question: str) -> list[str]:
+def approved_lines(question: str) -> list[str]:
     """Return the lines that an approval covers: paths outside the workspace, and a diff's changes.
 
     The context lines of a diff are left out, so that one approved edit does not invalidate the

@@ -50,7 +50,7 @@ class ToolHost(SystemActor):
     @handler
     async def check(self, message: Check) -> dict[str, Any]:
         declaration = await self.find(_code_of(message))
-        return declaration.settle(message.arguments)
+        return declaration.normalize(message.arguments)
 
     @handler
     async def preview(self, message: Preview) -> ToolResult:

@@ -12,10 +12,10 @@ from ..execution.decorators import (
     Function,
     Loop,
     innermost,
-    markable,
     name_of,
     require_choice,
     unknown_keywords,
+    wrap_for_attribute,
 )
 from ..protocol.specs import Code, ToolKind, ToolSpec
 from .schema import Parameters, split_docstring
@@ -73,7 +73,7 @@ class ToolDeclaration:
         """Return the keyword arguments for the function, or raise InvalidArguments."""
         return self.parameters.check(arguments)
 
-    def settle(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def normalize(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return the result of `check` as plain data, for hooks and approval."""
         return self.parameters.normalize(arguments)
 
@@ -159,7 +159,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
     if function is None:
         return functools.partial(tool, **options)
-    marked = markable(function, _TOOL)
+    marked = wrap_for_attribute(function, _TOOL)
     given = {key: value for key, value in options.items() if value is not None}
     name = given.pop("name", "") or name_of(function)
     paths = given.pop("paths", ())
@@ -225,7 +225,7 @@ def idempotent(function: Function) -> Function:
         def save(path: str, text: str) -> None:
             Path(path).write_text(text)
     """
-    marked = markable(function, _IDEMPOTENT)
+    marked = wrap_for_attribute(function, _IDEMPOTENT)
     setattr(marked, _IDEMPOTENT, True)
     return marked
 

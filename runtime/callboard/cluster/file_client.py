@@ -93,17 +93,17 @@ class FileCache:
 
     def fetch_file(self, checksum: str) -> None:
         if self._ask(HasFile(checksum=checksum)):
-            draft = file_store.new_draft()
+            draft = file_store.new_temporary_file()
             try:
                 self._download(ReadFile, checksum, draft)
-                file_store.keep(draft, checksum)
+                file_store.store_file(draft, checksum)
             finally:
                 draft.unlink(missing_ok=True)
 
     def send_file(self, checksum: str) -> None:
         if not self._ask(HasFile(checksum=checksum)):
             piece = partial(WriteFile, upload=secrets.token_hex(8), checksum=checksum)
-            with file_store.stored(checksum).open("rb") as file:
+            with file_store.stored_path(checksum).open("rb") as file:
                 while data := file.read(CHUNK):
                     self._ask(piece(data=data))
             self._ask(piece(data=b""))

@@ -40,7 +40,7 @@ from .messages import (
 )
 
 _FUNCTIONS: list[Callable[..., Any]] = [
-    approval.judge,
+    approval.decide,
     approval.describe,
     context_window,
     use_workspace,
@@ -121,25 +121,25 @@ class FileServer(SystemActor):
 
     @handler
     async def has_file(self, message: HasFile) -> bool:
-        return file_store.stored(message.checksum).exists()
+        return file_store.stored_path(message.checksum).exists()
 
     @handler
     async def read_file(self, message: ReadFile) -> bytes:
-        async with await trio.open_file(file_store.stored(message.checksum), "rb") as file:
+        async with await trio.open_file(file_store.stored_path(message.checksum), "rb") as file:
             await file.seek(message.offset)
             return await file.read(CHUNK)
 
     @handler
     async def write_file(self, message: WriteFile) -> None:
         if message.upload not in self._uploads:
-            self._uploads[message.upload] = draft = file_store.new_draft()
+            self._uploads[message.upload] = draft = file_store.new_temporary_file()
             self._leases.callback(draft.unlink, missing_ok=True)
         if message.data:
             async with await trio.open_file(self._uploads[message.upload], "ab") as file:
                 await file.write(message.data)
         else:
             draft = self._uploads.pop(message.upload)
-            await trio.to_thread.run_sync(file_store.keep, draft, message.checksum)
+            await trio.to_thread.run_sync(file_store.store_file, draft, message.checksum)
 
     @handler
     async def call(self, message: CallFunction) -> Returned:

@@ -10,7 +10,7 @@ from typing import Any
 
 from callboard_actors.core import ActorLost, Node, Supervision, System, SystemActor, handler
 from callboard_actors.models.config import PROVIDERS, read_config
-from callboard_actors.models.registry import Models
+from callboard_actors.models.registry import ModelRegistry
 from callboard_actors.protocol.chat import (
     AssistantMessage,
     ChatMessage,
@@ -67,7 +67,7 @@ class ModelProxy(SystemActor):
     concurrency = math.inf
 
     def __init__(self) -> None:
-        self._models = Models(self.system)
+        self._models = ModelRegistry(self.system)
 
     async def on_stop(self) -> None:
         await self._models.aclose()

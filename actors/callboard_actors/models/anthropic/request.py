@@ -33,7 +33,7 @@ _KINDS = {"type", "anyOf", "enum", "const", "$ref"}
 _KEYWORDS = _KINDS | {"properties", "required", "items", "title", "description", "default"}
 
 
-class Messages(StreamingClient):
+class MessagesClient(StreamingClient):
     """The client of a Messages API endpoint."""
 
     _assembly = MessageAssembly

@@ -22,14 +22,14 @@ _ERRORS_ONLY = 1
 log = logging.getLogger("callboard")
 
 
-class Access(Data):
+class ServerAddress(Data):
     """The URL and the API key of the running server."""
 
     url: str
     key: str
 
 
-class GetAccess(Message[Access]):
+class GetServerAddress(Message[ServerAddress]):
     """Asks for the server's URL and key, which change each time that it restarts."""
 
 
@@ -49,8 +49,8 @@ class LlamaServer(SystemActor):
         await trio.to_thread.run_sync(delattr, self, "_server", abandon_on_cancel=True)
 
     @handler
-    async def access(self, message: GetAccess) -> Access:
-        return Access(url=f"{self._server.listening_address}/v1", key=self._key)
+    async def get_address(self, message: GetServerAddress) -> ServerAddress:
+        return ServerAddress(url=f"{self._server.listening_address}/v1", key=self._key)
 
     def _load(self) -> Any:
         import xllamacpp

@@ -10,15 +10,15 @@ from pydantic_core import to_json
 from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
 from ..config import PROVIDERS
 from ..http.streaming import NO_PARAMETERS, StreamingClient
-from .stream import CALL_EXTRAS, Assembly
+from .stream import CALL_EXTRAS, CompletionAssembly
 
 _OPENAI_HOST = urlsplit(PROVIDERS["openai"]).hostname
 
 
-class ChatCompletions(StreamingClient):
+class ChatCompletionsClient(StreamingClient):
     """The client of a Chat Completions endpoint."""
 
-    _assembly = Assembly
+    _assembly = CompletionAssembly
 
     def _url(self, base: str) -> str:
         return f"{base}/chat/completions"

@@ -38,7 +38,7 @@ class _PartialCall:
     """Whether its name was repeated after complete arguments, which may start a second call."""
 
 
-class Assembly(TurnAssembly):
+class CompletionAssembly(TurnAssembly):
     """A turn that is being streamed in the Chat Completions format."""
 
     expected = "a chat completion"
