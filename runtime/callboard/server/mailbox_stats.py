@@ -14,7 +14,7 @@ _PATIENCE = 1.0
 
 
 class MailboxStats:
-    """An ask is never cancelled, which would get a busy node retired, and never made twice."""
+    """An ask is never cancelled, which would get a busy node drained, and never made twice."""
 
     def __init__(self, system: System, nursery: trio.Nursery) -> None:
         self._system, self._nursery = system, nursery

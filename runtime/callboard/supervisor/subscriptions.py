@@ -89,7 +89,7 @@ class Watcher:
         return await self._are_blocked(flows) and version == tree.version
 
     async def _are_blocked(self, flows: list[LiveTask]) -> bool:
-        """Asked from another task: to cancel the ask would get a node that is busy retired."""
+        """Asked from another task: to cancel the ask would get a node that is busy drained."""
         replies: list[bool] = []
         asked = trio.Event()
 
