@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import trio
 
+from ..core.signal import ChangeSignal
 from .errors import CallCancelled, FlowOutcome
 from .recorder import Recorder, branch, digest
 from .results import CallResult
@@ -182,20 +183,19 @@ class Completions:
         self._recorder, self._group = recorder, group
         self._ended: OrderedDict[int, None] = OrderedDict()
         self._taken = 0
-        self._changed = trio.Event()
+        self._changed = ChangeSignal()
         for index, handle in enumerate(group.calls):
             handle.when_ended(partial(self._on_ended, index))
 
     def _on_ended(self, index: int) -> None:
         self._ended[index] = None
-        self._changed.set()
+        self._changed.notify()
 
     async def take(self, limit: int | None = None) -> list[int]:
         """Wait for ended calls that are not yet taken, and return up to `limit` positions."""
 
         async def read() -> list[int]:
             while not self._ended:
-                self._changed = trio.Event()
                 await self._changed.wait()
             return list(islice(self._ended, limit))
 
