@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from callboard.bench.metrics import Level, Spread
+from callboard.bench.metrics import Level, TimeStats
 
 SERVER = str(Path(__file__).with_name("known_server.py"))
 KNOWN = shlex.join([sys.executable, "-S", SERVER])
@@ -20,7 +20,7 @@ def logged():
 
 def level(per_s=100, ms=10, errors=None, **fields):
     """Ten seconds in which every successful call took `ms`."""
-    times = dict.fromkeys(Spread.model_fields, ms)
+    times = dict.fromkeys(TimeStats.model_fields, ms)
     usual = {"ok": round(per_s * 10), "seconds": 10, "in_flight": per_s * (ms or 0) / 1000}
     errors = NO_ERRORS | (errors or {})
-    return Level(per_s=per_s, errors=errors, service=Spread(**times), **(times | usual | fields))
+    return Level(per_s=per_s, errors=errors, service=TimeStats(**times), **(times | usual | fields))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from trio.testing import MockClock
 
 from callboard.bench.generator import generate
-from callboard.bench.metrics import CallFailure, Times
+from callboard.bench.metrics import CallFailure, Histogram
 from callboard.bench.mix import MixEntry
 from callboard.bench.schedule import Stage
 
@@ -79,10 +79,10 @@ def test_every_call_that_was_due_is_counted_once_and_in_time(rate, seconds, widt
 @settings(max_examples=30)
 @given(st.lists(st.floats(0.001, 3600), min_size=1, max_size=200))
 def test_percentiles_agree_with_numpy(seconds):
-    times = Times()
+    times = Histogram()
     for each in seconds:
         times.add(each)
-    spread, ms = times.spread(), numpy.array(seconds) * 1000
+    spread, ms = times.stats(), numpy.array(seconds) * 1000
     assert spread.mean_ms == pytest.approx(ms.mean(), abs=0.001)
     for found, rank in ((spread.p50_ms, 50), (spread.p90_ms, 90), (spread.p99_ms, 99)):
         below = numpy.percentile(ms, rank, method="interpolated_inverted_cdf")

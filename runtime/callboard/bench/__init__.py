@@ -1,1 +1,1 @@
-"""Load on the tools of an MCP server or of an agent. Start reading at `generator.py`."""
+"""Load tests for the tools of an MCP server or an agent. Start at `generator.py`."""

@@ -1,4 +1,4 @@
-"""Load on an agent's tools. Each level is a task, whose calls take the path of every other."""
+"""Sends load to an agent's tools. Each level is a task, so its calls use the usual pipeline."""
 
 from functools import partial
 from typing import Any
@@ -59,7 +59,7 @@ class Load(Flow):
 
 
 async def _check(ctx: Context, entry: MixEntry) -> None:
-    """Refuse a call that could never succeed. This also starts the tool's host before the clock."""
+    """Reject a call that can never succeed. This also starts the tool's host before timing."""
     tool = ctx.resolution.tool_named(entry.tool)
     if not (tool.in_flow or (tool.code and tool.code.root and tool.placement)):
         running = running_flow(ctx)
@@ -71,11 +71,13 @@ async def _check(ctx: Context, entry: MixEntry) -> None:
 
 
 class AgentTools:
+    """A benchmark target that is the tools of an agent."""
+
     def __init__(self, runtime: Runtime, agent: str, options: RunOptions) -> None:
         self._runtime, self.agent, self._options = runtime, agent, options
 
     async def measure(self, stage: Stage, watched: bool = False) -> Level:
-        """Raises `BenchError` if the arguments of a call of the mix do not fit its tool."""
+        """Run one level. Raises `BenchError` if a call's arguments do not fit its tool."""
         options: RunOptions = {**self._options, "flow": Load(watched=watched)}
         result = await self._runtime.run(stage.model_dump(), **options)
         if result.reason == "arguments":
@@ -86,13 +88,13 @@ class AgentTools:
 
 
 async def agent_tools(runtime: Runtime, plan: BenchPlan) -> AgentTools:
-    """Raises `ResolutionError` if there is no such agent, or it lacks a tool of the mix."""
+    """Return the plan's target. Raises `ResolutionError` if the agent or a tool is missing."""
     resolution = await resolution_of(runtime, plan.run, plan.marketplaces)
     try:
         for tool in dict.fromkeys(entry.tool for entry in plan.stages[0].mix):
             resolution.tool_named(tool)
     except LookupError as error:
         raise BenchError(str(error), "tool_unknown") from None
-    # A run with a flow of its own and no agent named would not get the default agent.
+    # Name the agent, because a run that has its own flow does not get the default agent.
     options: RunOptions = plan.run if plan.run["tools"] else {**plan.run, "agent": resolution.agent}
     return AgentTools(runtime, resolution.agent, options)

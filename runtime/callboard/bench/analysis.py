@@ -1,4 +1,4 @@
-"""What the levels of a run mean, taken together."""
+"""Draws conclusions from the levels of a run: the knee, serial servers, and unreliable figures."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -8,118 +8,131 @@ from callboard_bus import Data
 from ..reports.numbers import number, percent
 from .metrics import Baseline, Level
 
-_KEEPS_UP = 0.9
+_SUSTAINED_SHARE = 0.9
 _QUEUEING = 4
-"""A median this many times that of a lower rate means that calls are queueing."""
+"""Calls are queueing if their median is this many times the median at the lowest rate."""
 _JITTER_MS = 5
-_ALONE, _CROWDED, _SERIAL = 1.05, 1.8, 1.4
-"""Calls in flight for each replica: too few to queue, and enough to. Then calls being served."""
+_ALONE, _OVERLAPPING, _SERIAL = 1.05, 1.8, 1.4
+"""Limits for each replica.
+
+With up to `_ALONE` calls in flight, none queues. With `_OVERLAPPING` or more, calls can queue. A
+replica is serial if it serves fewer than `_SERIAL` calls at once.
+"""
 _BUSY_CPU, _NEAR_BASELINE, _LAG_SHARE = 0.85, 0.7, 0.25
 
 
 class Finding(Data):
+    """A conclusion about a run, with a message for the user."""
+
     code: Literal["knee", "no_knee", "overloaded", "serial", "generator", "lag", "errors"]
     message: str
     warning: bool = False
 
 
 def knee(levels: Sequence[Level]) -> Level | None:
-    """The last level that is worth its load. None if the sweep did not straddle it.
+    """Return the level after which more load stops helping, or None if it was not passed.
 
-    Among concurrencies it has the most throughput for its latency (Kleinrock's power). Among rates
-    it is the last before one that was not kept up with.
+    For concurrencies, this is the level with the highest ratio of throughput to latency
+    (Kleinrock's power). For rates, it is the last level before the first that the server did not
+    sustain.
     """
-    rising = _rising(levels)
-    if not any(level.ok for level in rising):
+    ordered = _by_load(levels)
+    if not any(level.ok for level in ordered):
         return None
-    if rising[0].concurrency:
-        best = max(rising, key=lambda level: level.per_s**2 / level.load)
-        return None if best is rising[-1] else best
-    kept = _kept_up(rising)
-    return rising[kept - 1] if 0 < kept < len(rising) else None
+    if ordered[0].concurrency:
+        best = max(ordered, key=lambda level: level.per_s**2 / level.load)
+        return None if best is ordered[-1] else best
+    kept = _sustained(ordered)
+    return ordered[kept - 1] if 0 < kept < len(ordered) else None
 
 
 def serial_ms(levels: Sequence[Level], baseline: Baseline, replicas: int = 1) -> float | None:
-    """How long a call takes, if each replica serves only one at a time.
+    """Return the time of one call if each replica serves one call at a time, or else None.
 
-    By Little's law, the calls being served are the throughput times what one takes alone. So it
-    takes a level at which calls were alone, and one at which they overlapped and the server
-    gave all it had. Calls that pile up at a rate which is kept up with show only a stall.
+    By Little's law, the number of calls being served is the throughput times the time of a single
+    call. So this needs one level at which calls did not overlap, and one at which they overlapped
+    and the server was at full capacity. Calls that accumulate at a sustained rate show only a
+    stall.
     """
-    fair = [level for level in _rising(levels) if level.ok and not saturated(level, baseline)]
-    alone = [level for level in fair if level.in_flight <= _ALONE * replicas]
-    crowded = [
+    reliable = [level for level in _by_load(levels) if level.ok and not saturated(level, baseline)]
+    alone = [level for level in reliable if level.in_flight <= _ALONE * replicas]
+    overlapping = [
         level
-        for level in fair
-        if level.in_flight >= _CROWDED * replicas and (level.concurrency or _fell_behind(level))
+        for level in reliable
+        if level.in_flight >= _OVERLAPPING * replicas and (level.concurrency or _fell_behind(level))
     ]
-    if not (alone and crowded):
+    if not (alone and overlapping):
         return None
     each, most = alone[0].service.mean_ms or 0, max(level.per_s for level in levels)
     return each if most * each / 1000 < _SERIAL * replicas else None
 
 
 def saturated(level: Level, baseline: Baseline) -> bool:
-    """Whether the generator could not have gone much faster."""
+    """Return whether the load generator was close to its own limit."""
     return level.generator_cpu >= _BUSY_CPU or level.per_s >= _NEAR_BASELINE * baseline.per_s
 
 
 def findings(levels: Sequence[Level], baseline: Baseline, replicas: int = 1) -> Iterator[Finding]:
-    yield from _about_the_knee(_rising(levels))
+    yield from _knee_findings(_by_load(levels))
     if each := serial_ms(levels, baseline, replicas):
-        who = "The server behaves" if replicas == 1 else f"Each of the {replicas} replicas behaves"
+        subject = (
+            "The server behaves" if replicas == 1 else f"Each of the {replicas} replicas behaves"
+        )
         message = (
-            f"{who} as serial, serving one call at a time. A call takes {number(each)} ms alone; "
-            "any service time beyond that is spent queueing inside the server."
+            f"{subject} as serial, serving one call at a time. A call takes {number(each)} ms "
+            "alone; any service time beyond that is spent queueing inside the server."
         )
         yield Finding(code="serial", message=message)
     for level in levels:
-        yield from _about_the_generator(level, baseline)
-    yield from _about_errors(levels)
+        yield from _generator_findings(level, baseline)
+    yield from _error_findings(levels)
 
 
-def _rising(levels: Sequence[Level]) -> list[Level]:
+def _by_load(levels: Sequence[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: level.load)
 
 
 def _fell_behind(level: Level) -> bool:
-    """A tool's own error is still an answer."""
-    return (level.ok + level.errors["tool"]) / level.seconds < _KEEPS_UP * level.load
+    """Return whether replies came slower than the rate. A tool's own error counts as a reply."""
+    return (level.ok + level.errors["tool"]) / level.seconds < _SUSTAINED_SHARE * level.load
 
 
-def _kept_up(rising: Sequence[Level]) -> int:
-    """How many of the lowest rates were kept up with."""
-    for index, level in enumerate(rising):
-        queueing = (level.p50_ms or 0) > _QUEUEING * (rising[0].p50_ms or 0) + _JITTER_MS
+def _sustained(ordered: Sequence[Level]) -> int:
+    """Return how many of the lowest rates the server sustained."""
+    for index, level in enumerate(ordered):
+        queueing = (level.p50_ms or 0) > _QUEUEING * (ordered[0].p50_ms or 0) + _JITTER_MS
         if _fell_behind(level) or queueing:
             return index
-    return len(rising)
+    return len(ordered)
 
 
-def _about_the_knee(rising: Sequence[Level]) -> Iterator[Finding]:
-    if not any(level.ok for level in rising):
+def _knee_findings(ordered: Sequence[Level]) -> Iterator[Finding]:
+    if not any(level.ok for level in ordered):
         return
-    if found := knee(rising):
-        after = rising[rising.index(found) + 1]
+    if found := knee(ordered):
+        after = ordered[ordered.index(found) + 1]
         message = (
-            f"The knee is at {found.name}: {_pace(found)}. At {after.name} it is {_pace(after)}."
+            f"The knee is at {found.name}: {_figures(found)}. "
+            f"At {after.name} it is {_figures(after)}."
         )
         yield Finding(code="knee", message=message)
-    elif rising[0].rate and not _kept_up(rising):
-        message = f"It did not keep up with {rising[0].name}: {_pace(rising[0])}. Try a lower rate."
+    elif ordered[0].rate and not _sustained(ordered):
+        message = (
+            f"It did not keep up with {ordered[0].name}: {_figures(ordered[0])}. Try a lower rate."
+        )
         yield Finding(code="overloaded", message=message, warning=True)
-    elif len(rising) > 1:
-        message = f"No knee up to {rising[-1].name}. Add a higher level to find it."
+    elif len(ordered) > 1:
+        message = f"No knee up to {ordered[-1].name}. Add a higher level to find it."
         yield Finding(code="no_knee", message=message)
 
 
-def _pace(level: Level) -> str:
+def _figures(level: Level) -> str:
     if not level.ok:
         return "no success at all"
     return f"{number(level.per_s)} calls/s with a median of {number(level.p50_ms)} ms"
 
 
-def _about_the_generator(level: Level, baseline: Baseline) -> Iterator[Finding]:
+def _generator_findings(level: Level, baseline: Baseline) -> Iterator[Finding]:
     lag = level.lag.p99_ms or 0
     if saturated(level, baseline):
         message = (
@@ -136,10 +149,10 @@ def _about_the_generator(level: Level, baseline: Baseline) -> Iterator[Finding]:
         yield Finding(code="lag", message=message, warning=True)
 
 
-def _about_errors(levels: Sequence[Level]) -> Iterator[Finding]:
+def _error_findings(levels: Sequence[Level]) -> Iterator[Finding]:
     calls = sum(level.calls for level in levels)
-    firsts = {f: error for level in reversed(levels) for f, error in level.first_errors.items()}
-    for fault, error in firsts.items():
+    first = {f: error for level in reversed(levels) for f, error in level.first_errors.items()}
+    for fault, error in first.items():
         failed = sum(level.errors[fault] for level in levels)
         share = f"{failed:,} of {calls:,} calls ({percent(failed / calls)})"
         message = f"{share} ended in a {fault} error. The first: {error}"

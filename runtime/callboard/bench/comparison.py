@@ -1,4 +1,4 @@
-"""A run beside an earlier one, level by level."""
+"""Compares a run with an earlier run, level by level."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,12 +14,14 @@ from .errors import BenchError
 from .metrics import Fault, Level, level_name
 
 FORMAT = 1
-"""The version of the JSON that a run is saved as."""
+"""The version of the JSON format in which a run is saved."""
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class EarlierLevel(Data, from_attributes=True):
+    """The fields of an earlier level that are compared."""
+
     concurrency: int | None = None
     rate: _Amount | None = None
     ok: int = Field(ge=0)
@@ -39,20 +41,24 @@ class EarlierLevel(Data, from_attributes=True):
         return level_name(self.concurrency, self.rate)
 
 
-class Earlier(Data, from_attributes=True):
-    """As much of a run as is compared."""
+class EarlierRun(Data, from_attributes=True):
+    """The fields of an earlier run that are compared."""
 
     levels: list[EarlierLevel]
 
 
 class MetricChange(Data):
+    """One metric in the earlier run and in this run."""
+
     before: float | None
     after: float | None
     change: float | None
-    """As a share of `before`: 0.1 is a tenth more."""
+    """The relative change. For example, 0.1 means 10% more than `before`."""
 
 
-class Compared(Data):
+class LevelComparison(Data):
+    """The changes at one level that both runs have."""
+
     level: str
     per_s: MetricChange
     p50_ms: MetricChange
@@ -60,32 +66,32 @@ class Compared(Data):
     error_share: MetricChange
 
 
-def read_earlier(file: Path) -> Earlier:
-    """Raises `BenchError` unless the file has what `callboard bench --json` prints."""
-    cure = "Save a run with `callboard bench ... --json > earlier.json`"
+def read_earlier(file: Path) -> EarlierRun:
+    """Read the output of `callboard bench --json`. Raises `BenchError` for any other file."""
+    hint = "Save a run with `callboard bench ... --json > earlier.json`"
     try:
         document = read_document(file)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         if (version := document.get("format", FORMAT)) == FORMAT:
-            return Earlier.model_validate(document)
-        problem, cure = f"it has format {version!r}, not {FORMAT}", "Upgrade Callboard"
+            return EarlierRun.model_validate(document)
+        problem, hint = f"it has format {version!r}, not {FORMAT}", "Upgrade Callboard"
     except OSError as error:
         problem = str(error.strerror)
     except ValidationError as error:
         problem = explain(error)
     except (ValueError, RecursionError) as error:
         problem = str(error)
-    raise BenchError(f"{file}: {problem}. {cure}.", "compare_invalid")
+    raise BenchError(f"{file}: {problem}. {hint}.", "compare_invalid")
 
 
-def compare(earlier: Earlier, levels: Sequence[Level]) -> Iterator[Compared]:
-    """The levels that both runs have."""
+def compare(earlier: EarlierRun, levels: Sequence[Level]) -> Iterator[LevelComparison]:
+    """Yield a comparison for each level that both runs have."""
     befores = {level.name: level for level in earlier.levels}
     for after in levels:
         if before := befores.get(after.name):
             failed = sum(before.errors.values())
-            yield Compared(
+            yield LevelComparison(
                 level=after.name,
                 per_s=_change(before.per_s, after.per_s),
                 p50_ms=_change(before.p50_ms, after.p50_ms),

@@ -1,10 +1,10 @@
-"""Making the calls of one level.
+"""The load generator, which makes the calls of one level.
 
-- At a fixed rate the schedule never yields to the server. A call that is sent late is still timed
-  from when it was due, so a stall shows in every call that it held up.
-- Every call that was due ends as a success or as one error. None is dropped, and the level lasts
-  until the last has ended, which is at most one timeout after its duration.
-- The warm-up has wholly ended before the measured calls begin.
+- At a fixed rate, a slow server does not delay the schedule. A call that is sent late is timed from
+  when it was due, so a stall shows in every call that it delayed.
+- Every call that was due ends as one success or one error, and none is dropped. The level lasts
+  until its last call ends, which is at most one timeout after its duration.
+- The warm-up ends completely before the measured calls begin.
 """
 
 import time
@@ -12,19 +12,19 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from .metrics import CallFailure, Level, Progress, Tally
+from .metrics import CallFailure, Level, LevelRecorder, Progress
 from .mix import MixEntry
 from .schedule import Stage, arrivals, picks
 
-Send = Callable[[MixEntry], Awaitable[CallFailure | None]]
-"""Makes one call, and says what went wrong if anything did."""
-Show = Callable[[Progress], Awaitable[None]]
+SendCall = Callable[[MixEntry], Awaitable[CallFailure | None]]
+"""A function that makes one call and returns its failure, or None if it succeeded."""
+ShowProgress = Callable[[Progress], Awaitable[None]]
 
-_SHOW_EVERY = 0.5
-_PULSE = 0.02
+_PROGRESS_INTERVAL = 0.5
+_LAG_INTERVAL = 0.02
 
 
-async def generate(stage: Stage, send: Send, show: Show | None = None) -> Level:
+async def generate(stage: Stage, send: SendCall, show: ShowProgress | None = None) -> Level:
     if stage.warmup:
         warmup = stage.model_copy(update={"duration": stage.warmup})
         await _LevelRun(warmup, send).run(show, warming=True)
@@ -32,78 +32,80 @@ async def generate(stage: Stage, send: Send, show: Show | None = None) -> Level:
 
 
 class _LevelRun:
-    def __init__(self, stage: Stage, send: Send) -> None:
-        self._stage, self._send = stage, send
-        self._tally = Tally(stage)
-        self._picks = picks([entry.weight for entry in stage.mix])
-        self._late = CallFailure("timeout", f"No reply within {stage.timeout:g} s of being due.")
-        self._began = trio.current_time()
+    """One period of load: either the warm-up or the measured part of a level."""
 
-    async def run(self, show: Show | None, *, warming: bool) -> Level:
+    def __init__(self, stage: Stage, send: SendCall) -> None:
+        self._stage, self._send = stage, send
+        self._recorder = LevelRecorder(stage)
+        self._picks = picks([entry.weight for entry in stage.mix])
+        self._timeout = CallFailure("timeout", f"No reply within {stage.timeout:g} s of being due.")
+        self._started = trio.current_time()
+
+    async def run(self, show: ShowProgress | None, *, warming: bool) -> Level:
         stage, cpu = self._stage, time.process_time()
         async with trio.open_nursery() as watchers:
             if show:
                 watchers.start_soon(self._report, show, warming)
             async with trio.open_nursery() as calls:
                 if stage.rate:
-                    await self._arrive(stage.rate, calls)
+                    await self._open_loop(stage.rate, calls)
                 else:
-                    watchers.start_soon(self._take_pulse)
+                    watchers.start_soon(self._measure_lag)
                     for _ in range(stage.concurrency or 0):
-                        calls.start_soon(self._call_again_and_again)
+                        calls.start_soon(self._closed_loop)
             watchers.cancel_scope.cancel()
         share = (time.process_time() - cpu) / max(self._now(), stage.duration)
-        return self._tally.level(stage.duration, share)
+        return self._recorder.level(stage.duration, share)
 
     def _now(self) -> float:
-        return trio.current_time() - self._began
+        return trio.current_time() - self._started
 
-    async def _call_again_and_again(self) -> None:
+    async def _closed_loop(self) -> None:
         await self._call(self._now())
         while (now := self._now()) < self._stage.duration:
             await self._call(now)
 
-    async def _take_pulse(self) -> None:
-        """With no schedule to be late for, the generator's lag is how late a timer rings."""
+    async def _measure_lag(self) -> None:
+        """Measure how late a timer fires. A closed loop has no schedule to measure lag against."""
         while True:
-            expected = self._now() + _PULSE
-            await trio.sleep(_PULSE)
-            self._tally.lag.add(self._now() - expected)
+            expected = self._now() + _LAG_INTERVAL
+            await trio.sleep(_LAG_INTERVAL)
+            self._recorder.lag.add(self._now() - expected)
 
-    async def _arrive(self, rate: float, calls: trio.Nursery) -> None:
-        places = trio.Semaphore(self._stage.max_in_flight)
+    async def _open_loop(self, rate: float, calls: trio.Nursery) -> None:
+        slots = trio.Semaphore(self._stage.max_in_flight)
         unblocked = 0.0
 
         async def call(due: float, could_start: float) -> None:
-            self._tally.lag.add(self._now() - could_start)
+            self._recorder.lag.add(self._now() - could_start)
             await self._call(due)
-            places.release()
+            slots.release()
 
         for due in arrivals(rate, self._stage.duration):
             if due > self._now():
-                await trio.sleep_until(self._began + due)
+                await trio.sleep_until(self._started + due)
             try:
-                places.acquire_nowait()  # No checkpoint: all that is overdue starts in one turn.
+                slots.acquire_nowait()  # No checkpoint, so all overdue calls start together.
             except trio.WouldBlock:
-                await places.acquire()
+                await slots.acquire()
                 unblocked = self._now()
             calls.start_soon(call, due, max(due, unblocked))
 
     async def _call(self, due: float) -> None:
         entry = self._stage.mix[next(self._picks)]
-        failure: CallFailure | None = self._late
+        failure: CallFailure | None = self._timeout
         sent, deadline = self._now(), due + self._stage.timeout
         if sent < deadline:
-            with trio.move_on_at(self._began + deadline):
+            with trio.move_on_at(self._started + deadline):
                 failure = await self._send(entry)
-        self._tally.add(entry.tool, due, sent, self._now(), failure)
+        self._recorder.add(entry.tool, due, sent, self._now(), failure)
         if failure:
             await trio.lowlevel.checkpoint()  # A call may fail without ever waiting.
 
-    async def _report(self, show: Show, warming: bool) -> None:
+    async def _report(self, show: ShowProgress, warming: bool) -> None:
         duration = self._stage.duration
         while True:
-            await trio.sleep(_SHOW_EVERY)
-            passed = min(self._now(), duration)
-            level = self._tally.level(passed)
-            await show(Progress(level=level, done=passed / duration, warming=warming))
+            await trio.sleep(_PROGRESS_INTERVAL)
+            elapsed = min(self._now(), duration)
+            level = self._recorder.level(elapsed)
+            await show(Progress(level=level, done=elapsed / duration, warming=warming))

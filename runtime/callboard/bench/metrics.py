@@ -1,6 +1,6 @@
-"""What was measured at one level of load. Times are of successful calls, and None without any.
+"""The measurements of one level of load, collected in a fixed amount of memory.
 
-Adding up the calls of one level, in memory that does not grow with their number.
+Times cover only successful calls, and are None if there were none.
 """
 
 from collections import defaultdict
@@ -20,11 +20,13 @@ PROGRESS = "callboard.bench"
 """The topic of `Progress`."""
 
 _PERCENTILES = {"p50_ms": 50, "p90_ms": 90, "p95_ms": 95, "p99_ms": 99, "p999_ms": 99.9}
-_MOMENTS, _SHORTEST_MOMENT = 60, 0.25
-_ERROR_KEPT = 500
+_TIMELINE_POINTS, _MIN_INTERVAL = 60, 0.25
+_MAX_ERROR_LENGTH = 500
 
 
-class Spread(Data):
+class TimeStats(Data):
+    """The mean, percentiles and maximum of a set of times, in milliseconds."""
+
     mean_ms: float | None = None
     p50_ms: float | None = None
     p90_ms: float | None = None
@@ -34,13 +36,13 @@ class Spread(Data):
     max_ms: float | None = None
 
 
-class Figures(Spread):
-    """Its own spread is the latency, from when a call was due to its reply."""
+class CallStats(TimeStats):
+    """Counts of calls, and their latency from when each was due until its reply."""
 
     ok: int
     errors: dict[Fault, int]
     per_s: float
-    """Successes a second."""
+    """Successful calls per second."""
 
     @property
     def failed(self) -> int:
@@ -55,28 +57,32 @@ class Figures(Spread):
         return self.failed / (self.calls or 1)
 
 
-class Moment(NamedTuple):
+class TimelinePoint(NamedTuple):
+    """The latency of the slowest call that was due in one interval of a level."""
+
     second: float
     slowest_ms: float
 
 
-class Level(Figures):
+class Level(CallStats):
+    """The measurements at one concurrency or rate."""
+
     concurrency: int | None = None
     rate: int | float | None = None
     seconds: float = 0
     in_flight: float = 0
-    """How many calls had been sent and not answered, on average."""
-    wait: Spread = Spread()
-    """From when a call was due until it was sent."""
-    service: Spread = Spread()
-    """From when it was sent until its reply."""
-    lag: Spread = Spread()
-    """How late the generator was through its own fault."""
+    """The average number of calls that had been sent and not yet answered."""
+    wait: TimeStats = TimeStats()
+    """The time from when a call was due until it was sent."""
+    service: TimeStats = TimeStats()
+    """The time from when a call was sent until its reply."""
+    lag: TimeStats = TimeStats()
+    """The delay that the load generator itself caused."""
     generator_cpu: float = 0
     """The share of one core that the generator's process used."""
-    tools: dict[str, Figures] = {}
+    tools: dict[str, CallStats] = {}
     first_errors: dict[Fault, str] = {}
-    timeline: list[Moment] = []
+    timeline: list[TimelinePoint] = []
 
     @property
     def load(self) -> float:
@@ -94,13 +100,15 @@ class Level(Figures):
 
 
 class Baseline(Data):
-    """The generator against a server that does nothing."""
+    """The performance of the load generator against a server that does nothing."""
 
     per_s: float
     p50_ms: float | None
 
 
 class Progress(Message[None]):
+    """An update about the level that is running."""
+
     level: Level
     """The figures so far."""
     done: float
@@ -113,11 +121,13 @@ def level_name(concurrency: int | None, rate: float | None) -> str:
 
 
 class CallFailure(NamedTuple):
+    """The kind and the message of a call's error."""
+
     fault: Fault
     error: str
 
 
-class Times:
+class Histogram:
     """An HDR histogram of microseconds, to three significant digits."""
 
     def __init__(self) -> None:
@@ -131,24 +141,26 @@ class Times:
         self._histogram.record_value(round(max(seconds, 0) * 1e6))
         self._sum += seconds
 
-    def least(self) -> float:
+    def minimum(self) -> float:
         return self._histogram.min_value / 1e6 if self else 0
 
-    def spread(self) -> Spread:
+    def stats(self) -> TimeStats:
         if not self:
-            return Spread()
+            return TimeStats()
         found = self._histogram.get_percentile_to_value_dict(_PERCENTILES.values())
-        most = self._histogram.max_value
-        return Spread(
+        maximum = self._histogram.max_value
+        return TimeStats(
             mean_ms=round(self._sum / len(self) * 1000, 3),
-            max_ms=most / 1000,
-            **{name: min(found[rank], most) / 1000 for name, rank in _PERCENTILES.items()},
+            max_ms=maximum / 1000,
+            **{name: min(found[rank], maximum) / 1000 for name, rank in _PERCENTILES.items()},
         )
 
 
-class _Calls:
+class _CallCounts:
+    """The latencies and the error counts of a group of calls."""
+
     def __init__(self) -> None:
-        self.latency = Times()
+        self.latency = Histogram()
         self.errors: dict[Fault, int] = dict.fromkeys(get_args(Fault), 0)
 
     def figures(self, seconds: float) -> dict[str, Any]:
@@ -156,19 +168,19 @@ class _Calls:
         return {
             **counts,
             "per_s": round(len(self.latency) / seconds, 3),
-            **dict(self.latency.spread()),
+            **dict(self.latency.stats()),
         }
 
 
-class Tally:
-    """All times are in seconds since the level began."""
+class LevelRecorder:
+    """Collects the calls of one level. All times are in seconds since the level began."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._all, self._tools = _Calls(), defaultdict[str, _Calls](_Calls)
-        self._wait, self._service, self.lag = Times(), Times(), Times()
+        self._all, self._tools = _CallCounts(), defaultdict[str, _CallCounts](_CallCounts)
+        self._wait, self._service, self.lag = Histogram(), Histogram(), Histogram()
         self._first_errors: dict[Fault, str] = {}
-        self._moment = max(stage.duration / _MOMENTS, _SHORTEST_MOMENT)
+        self._interval = max(stage.duration / _TIMELINE_POINTS, _MIN_INTERVAL)
         self._slowest = defaultdict[int, float](float)
         self._busy = self._last_success = self._last_end = 0.0
 
@@ -180,40 +192,40 @@ class Tally:
         if failure:
             self._all.errors[failure.fault] += 1
             self._tools[tool].errors[failure.fault] += 1
-            self._first_errors.setdefault(failure.fault, failure.error[:_ERROR_KEPT])
+            self._first_errors.setdefault(failure.fault, failure.error[:_MAX_ERROR_LENGTH])
             return
         self._last_success = max(self._last_success, end)
         self._all.latency.add(end - due)
         self._tools[tool].latency.add(end - due)
         self._wait.add(sent - due)
         self._service.add(end - sent)
-        moment = int(due / self._moment)
-        self._slowest[moment] = max(self._slowest[moment], end - due)
+        index = int(due / self._interval)
+        self._slowest[index] = max(self._slowest[index], end - due)
 
-    def level(self, offered_for: float, cpu: float = 0) -> Level:
-        """The figures, after load was offered for so many seconds."""
+    def level(self, duration: float, cpu: float = 0) -> Level:
+        """Return the measurements after `duration` seconds of load."""
         stage = self._stage
-        # A backlog stretches the time that the successes took. At a fixed rate, the one latency by
-        # which every reply follows its call does not.
-        delay = self._all.latency.least() if stage.rate else 0
-        seconds = max(offered_for, self._last_success - delay)
+        # A backlog lengthens the period over which throughput is computed. At a fixed rate, the
+        # minimum latency is subtracted, because it delays every reply equally.
+        delay = self._all.latency.minimum() if stage.rate else 0
+        seconds = max(duration, self._last_success - delay)
         return Level(
             concurrency=stage.concurrency,
             rate=stage.rate,
             **self._all.figures(seconds),
             seconds=round(seconds, 3),
-            in_flight=round(self._busy / max(offered_for, self._last_end), 2),
-            wait=self._wait.spread(),
-            service=self._service.spread(),
-            lag=self.lag.spread(),
+            in_flight=round(self._busy / max(duration, self._last_end), 2),
+            wait=self._wait.stats(),
+            service=self._service.stats(),
+            lag=self.lag.stats(),
             generator_cpu=round(cpu, 2),
             tools={
-                name: Figures(**calls.figures(seconds))
+                name: CallStats(**calls.figures(seconds))
                 for name, calls in sorted(self._tools.items())
             },
             first_errors=self._first_errors,
             timeline=[
-                Moment(round(moment * self._moment, 3), round(slowest * 1000, 3))
-                for moment, slowest in sorted(self._slowest.items())
+                TimelinePoint(round(index * self._interval, 3), round(slowest * 1000, 3))
+                for index, slowest in sorted(self._slowest.items())
             ],
         )

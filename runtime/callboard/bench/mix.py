@@ -1,4 +1,4 @@
-"""The calls to make: one tool with its arguments, or a weighted mix from a file or from rows."""
+"""Reads the calls to make: one tool with its arguments, or a weighted mix from a file or rows."""
 
 import json
 import re
@@ -19,13 +19,15 @@ _EXAMPLE = '{"tool": "add", "args": {"a": 1}, "weight": 3}'
 
 
 class MixEntry(Data, extra="forbid"):
+    """One call of a mix. Its share of all calls is proportional to `weight`."""
+
     tool: str = Field(min_length=1)
     args: dict[str, Any] = Field(default={}, validation_alias=AliasChoices("args", "arguments"))
     weight: float = Field(default=1, ge=0, le=1e12)
 
 
 def read_mix(file: Path) -> tuple[MixEntry, ...]:
-    """Raises `BenchError`, with the line that is wrong."""
+    """Read a mix from a JSON Lines file. Raises `BenchError`, which names the invalid line."""
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)

@@ -1,6 +1,6 @@
-"""An MCP server whose one tool does nothing, to find what the generator can do at best.
+"""An MCP server whose only tool does nothing. It is used to measure the load generator's limit.
 
-It is run as a script, and imports only the standard library.
+It runs as a script, and imports only the standard library.
 """
 
 import json

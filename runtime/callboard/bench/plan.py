@@ -1,4 +1,4 @@
-"""The options of a benchmark, all checked before any load is made."""
+"""Checks the options of a benchmark and turns them into a plan, before any load is sent."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ from callboard_actors.tools.tool import declared_tool
 
 from ..client.options import RunOptions
 from . import units
-from .comparison import Earlier, read_earlier
+from .comparison import EarlierRun, read_earlier
 from .errors import BenchError
 from .metrics import level_name
 from .mix import MixEntry, mix_of, read_mix
@@ -30,7 +30,7 @@ MAX_IN_FLIGHT, MAX_RATE, MAX_REPLICAS = 10_000, 100_000, 256
 
 
 class BenchOptions(TypedDict, total=False):
-    """The options of `callboard bench`, which has their meanings. `--from` is `marketplaces`."""
+    """The options of `callboard bench`, which its help describes. `marketplaces` is `--from`."""
 
     mcp: str | Sequence[str]
     url: str
@@ -59,15 +59,17 @@ class BenchOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class BenchPlan:
+    """The checked options of a benchmark."""
+
     server: ServerSpec | None
-    """Without one, the tools are those of the agent that `run` describes."""
+    """The MCP server to test. If it is None, the agent that `run` describes is tested."""
     replicas: int
     run: RunOptions
     marketplaces: list[Path]
     workspace: str
     stages: list[Stage]
     thresholds: Thresholds
-    earlier: Earlier | None
+    earlier: EarlierRun | None
     report: Path | None
 
 
@@ -81,7 +83,7 @@ _ONLY_WITH = {
 
 
 def plan_of(options: BenchOptions) -> BenchPlan:
-    """Raises `BenchError`, or TypeError for an option that does not exist."""
+    """Return the plan. Raises `BenchError`, or TypeError for an option that does not exist."""
     for name in options.keys() - BenchOptions.__optional_keys__:
         close = get_close_matches(name, BenchOptions.__optional_keys__, n=1)
         raise TypeError(f"there is no option {name!r}" + "".join(f": try {c!r}" for c in close))
@@ -105,7 +107,7 @@ def plan_of(options: BenchOptions) -> BenchPlan:
             "tools": list(functions.values()),
             "cwd": workspace,
         },
-        marketplaces=[Path(each) for each in _several(options.get("marketplaces", ()))],
+        marketplaces=[Path(each) for each in _as_iterable(options.get("marketplaces", ()))],
         workspace=str(workspace),
         stages=stages,
         thresholds=thresholds_of(options.get("max_p99"), options.get("max_errors")),
@@ -114,7 +116,7 @@ def plan_of(options: BenchOptions) -> BenchPlan:
     )
 
 
-def _several(given: Any) -> Iterable[Any]:
+def _as_iterable(given: Any) -> Iterable[Any]:
     return [given] if isinstance(given, str | os.PathLike) else given
 
 
@@ -123,12 +125,12 @@ def _server(options: BenchOptions, has_functions: bool) -> ServerSpec | None:
     if of_agent + ("mcp" in options) + ("url" in options) != 1:
         raise BenchError('Name one thing to load: --mcp "COMMAND", --url URL or --agent REF.')
     if "mcp" in options:
-        return command_server(options["mcp"], _several(options.get("pass_env", ())))
+        return command_server(options["mcp"], _as_iterable(options.get("pass_env", ())))
     return url_server(options["url"], options.get("bearer_env", "")) if "url" in options else None
 
 
 def _mix(options: BenchOptions, functions: dict[str, Function]) -> tuple[MixEntry, ...]:
-    """The calls, with each function's name in its place. The functions are put in `functions`."""
+    """Return the calls, with each function replaced by its name and added to `functions`."""
 
     def named(row: Any) -> Any:
         if not (isinstance(row, Mapping) and callable(function := row.get("tool"))):
@@ -168,9 +170,9 @@ def _stages(options: BenchOptions, mix: tuple[MixEntry, ...]) -> list[Stage]:
     return [stage(concurrency=int(number)) for number in callers]
 
 
-def _earlier(given: PathLike | BenchResult, stages: Sequence[Stage]) -> Earlier:
+def _earlier(given: PathLike | BenchResult, stages: Sequence[Stage]) -> EarlierRun:
     if isinstance(given, BenchResult):
-        where, earlier = "The earlier run", Earlier.model_validate(given)
+        where, earlier = "The earlier run", EarlierRun.model_validate(given)
     else:
         where, earlier = str(given), read_earlier(Path(given).expanduser())
     names = [level.name for level in earlier.levels]

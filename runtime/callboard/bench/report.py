@@ -1,4 +1,4 @@
-"""A run as one HTML page."""
+"""Writes the HTML report of a benchmark."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -57,8 +57,8 @@ def _by_level(levels: Sequence[Level]) -> Iterator[tuple[str, Markup]]:
         for level in levels
     ]
     yield "The tail", lines(tails, "one call in N is slower", "ms", log_x=True, log_y=True)
-    moments = [Series(level.name, level.timeline) for level in levels]
-    yield "The slowest call over time", lines(moments, "seconds into the level", "ms", log_y=True)
+    timelines = [Series(level.name, level.timeline) for level in levels]
+    yield "The slowest call over time", lines(timelines, "seconds into the level", "ms", log_y=True)
 
 
 def _series(name: str, points: Iterable[tuple[float, float | None]]) -> Series:

@@ -1,36 +1,42 @@
-"""All that a benchmark found. As JSON, it is what `--json` prints and `--compare` reads."""
+"""The result of a benchmark. `--json` prints it, and `--compare` reads it."""
 
 from typing import Any
 
 from callboard_bus import Data
 
 from .analysis import Finding
-from .comparison import FORMAT, Compared
-from .metrics import Baseline, Level, Spread
+from .comparison import FORMAT, LevelComparison
+from .metrics import Baseline, Level, TimeStats
 
 
 class BenchResult(Data):
+    """What `run_bench` returns: the measurements at each level, and conclusions from them."""
+
     format: int = FORMAT
     target: str
+    """The command, URL or agent that was tested, with secrets removed."""
     started: str
     duration: float
     warmup: float
     replicas: int
     levels: list[Level]
+    """The measurements at each concurrency or rate, in the order in which they ran."""
     baseline: Baseline
     knee: int | float | None
     """The concurrency or the rate at the knee, if the sweep found one."""
     serial: bool
     """Whether the levels show that calls are served one at a time."""
     findings: list[Finding]
-    comparison: list[Compared]
+    comparison: list[LevelComparison]
+    """The changes since the run given as `compare`."""
     breaches: list[str]
-    """The thresholds that were broken."""
+    """A message for each threshold that a level exceeded."""
     incomplete: str = ""
-    """Why some levels were not measured."""
+    """The reason why some levels were not measured, or "" if all were."""
 
     @property
     def passed(self) -> bool:
+        """Whether every level was measured and met the thresholds."""
         return not (self.breaches or self.incomplete)
 
     @property
@@ -56,7 +62,7 @@ class BenchResult(Data):
         ]
 
 
-_COLUMNS = {"ok", "errors", "per_s", *Spread.model_fields}
+_COLUMNS = {"ok", "errors", "per_s", *TimeStats.model_fields}
 
 
 def _flat(level: Level, fields: dict[str, Any]) -> dict[str, Any]:

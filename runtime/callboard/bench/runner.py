@@ -1,4 +1,4 @@
-"""Running a plan, level by level. The levels that were finished outlast whatever ends it."""
+"""Runs a plan level by level. Finished levels are kept even if the run is interrupted or fails."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from .metrics import PROGRESS, Baseline, Level, Progress
 from .plan import BenchPlan
 from .report import write_report
 from .result import BenchResult
-from .servers import Servers, measure_baseline
+from .servers import ServerPool, measure_baseline
 from .targets import label
 from .thresholds import breaches
 
@@ -25,6 +25,8 @@ Watcher = Callable[[Progress], None]
 
 
 class Bench:
+    """One run of a benchmark."""
+
     def __init__(self, plan: BenchPlan) -> None:
         self._plan = plan
         self.levels: list[Level] = []
@@ -34,15 +36,15 @@ class Bench:
         self._stopped_by = "it was interrupted"
 
     async def run(self, runtime: Runtime, watcher: Watcher | None = None) -> None:
-        """Raises `BenchError` if not even the first level can be measured."""
+        """Measure each level. Raises `BenchError` if the first level cannot be measured."""
         async with (
-            runtime.subscribe(PROGRESS) as news,
-            runtime.subscribe(CRASHES),  # Or they would be logged. They are counted as errors.
+            runtime.subscribe(PROGRESS) as updates,
+            runtime.subscribe(CRASHES),  # Crashes count as errors, so keep them out of the log.
             trio.open_nursery() as nursery,
         ):
 
             async def watch(watcher: Watcher) -> None:
-                async for progress in news:
+                async for progress in updates:
                     if isinstance(progress, Progress):
                         watcher(progress)
 
@@ -58,9 +60,11 @@ class Bench:
 
     async def _measure(self, runtime: Runtime, *, watched: bool) -> None:
         plan = self._plan
-        target: Servers | AgentTools
+        target: ServerPool | AgentTools
         if plan.server:
-            target = Servers(client_of(runtime).system, plan.server, plan.workspace, plan.replicas)
+            target = ServerPool(
+                client_of(runtime).system, plan.server, plan.workspace, plan.replicas
+            )
             self._target = label(plan.server)
         else:
             target = await agent_tools(runtime, plan)
@@ -70,10 +74,10 @@ class Bench:
             self.levels.append(await target.measure(stage, watched))
 
     def conclude(self) -> BenchResult:
-        """What the levels so far come to. Writes the report, if one is wanted."""
+        """Return the result of the finished levels, and write the report if the plan has one."""
         plan, levels, baseline = self._plan, self.levels, self._baseline
         found = knee(levels)
-        short = f"Only {len(levels)} of {len(plan.stages)} levels were run: {self._stopped_by}"
+        incomplete = f"Only {len(levels)} of {len(plan.stages)} levels were run: {self._stopped_by}"
         result = BenchResult(
             target=self._target,
             started=self._started,
@@ -87,7 +91,7 @@ class Bench:
             findings=list(findings(levels, baseline, plan.replicas)),
             comparison=list(compare(plan.earlier, levels)) if plan.earlier else [],
             breaches=list(breaches(levels, plan.thresholds)),
-            incomplete=short if len(levels) < len(plan.stages) else "",
+            incomplete=incomplete if len(levels) < len(plan.stages) else "",
         )
         if plan.report:
             write_report(result, plan.report)

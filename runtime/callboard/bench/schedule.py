@@ -1,4 +1,4 @@
-"""When each call is due, and which call of the mix it is. Both are the same in every run."""
+"""Decides when each call is due and which entry of the mix it uses. Both are deterministic."""
 
 import math
 from bisect import bisect_right
@@ -13,7 +13,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Stage(Data):
-    """One level of load: so many callers that each wait for their reply, or calls a second."""
+    """The settings of one level: a number of callers that each wait for a reply, or a rate."""
 
     mix: tuple[MixEntry, ...]
     concurrency: int | None = None
@@ -21,21 +21,21 @@ class Stage(Data):
     duration: float
     warmup: float = 0
     timeout: float = 30
-    """Counted from when a call was due."""
+    """The seconds that a call may take, counted from when it was due."""
     max_in_flight: int = 1000
-    """At a fixed rate, further calls wait in the generator's queue."""
+    """At a fixed rate, calls beyond this number wait in the generator's queue."""
 
 
 def arrivals(rate: float, duration: float) -> Iterator[float]:
-    """Evenly spaced times from 0, up to but not including `duration`."""
+    """Return evenly spaced times from 0 up to, but not including, `duration`."""
     calls = max(math.ceil(round(rate * duration, 6)), 1)
     return (number / rate for number in range(calls))
 
 
 def picks(weights: Sequence[float]) -> Iterator[int]:
-    """Endless positions in `weights`, in proportion to them over any stretch, however short.
+    """Return endless indexes into `weights`, in proportion to the weights even over short runs.
 
-    Steps of the golden ratio round a circle cover it more evenly than random draws would.
+    Steps of the golden ratio around a circle cover it more evenly than random draws do.
     """
     *edges, total = accumulate(weights)
     return (bisect_right(edges, step * _GOLDEN % 1 * total) for step in count())

@@ -1,4 +1,4 @@
-"""Load on MCP servers. The generator shares a node with their actors, and with nothing else."""
+"""Sends load to MCP servers. The generator shares its node only with the servers' clients."""
 
 import sys
 from functools import partial
@@ -19,26 +19,30 @@ from .mix import MixEntry
 from .schedule import Stage
 
 _SERVER = "callboard_actors.mcp.client:McpClient"
-# A parked server would fail thousands of calls a second, and drown the count of real crashes.
-_ALWAYS = Supervision(max_restarts=1000, window=10, backoff=0.01, max_backoff=0.2)
+# A server that is not restarted would fail thousands of calls a second, and hide real crashes.
+_SUPERVISION = Supervision(max_restarts=1000, window=10, backoff=0.01, max_backoff=0.2)
 _BASELINE_SECONDS = 0.2
 _BASELINE_CONCURRENCY = 32
 
 
 class Measure(Message[Level]):
+    """Asks the load generator to run one level."""
+
     stage: Stage
     servers: list[Ref[Any]]
     watched: bool = False
 
 
-class Generator(SystemActor):
+class LoadGenerator(SystemActor):
+    """The actor that calls the servers and measures the calls."""
+
     @handler
     async def measure(self, message: Measure) -> Level:
         in_flight = dict.fromkeys(message.servers, 0)
 
         async def send(entry: MixEntry) -> CallFailure | None:
             server = min(in_flight, key=in_flight.__getitem__)
-            in_flight[server] = in_flight.pop(server) + 1  # Last in line among its equals.
+            in_flight[server] = in_flight.pop(server) + 1  # Move it last, to rotate among ties.
             try:
                 result = await server.ask(Execute(tool=entry.tool, arguments=entry.args))
             except CallboardError as error:
@@ -55,8 +59,8 @@ class Generator(SystemActor):
         return await generate(message.stage, send, show)
 
 
-class Servers:
-    """Copies of one server. Each call goes to the one that has the fewest in flight."""
+class ServerPool:
+    """Replicas of one server. Each call goes to the replica with the fewest calls in flight."""
 
     def __init__(self, system: System, spec: ServerSpec, workspace: str, replicas: int = 1) -> None:
         self._system, self._spec, self._workspace = system, spec, workspace
@@ -65,14 +69,16 @@ class Servers:
         self._backlogged = False
 
     async def measure(self, stage: Stage, watched: bool = False) -> Level:
-        """Raises `BenchError` if the server does not start, or would refuse a call of the mix."""
+        """Run one level. Raises `BenchError` if the server fails to start or rejects the mix."""
         if self._backlogged:
             await self.stop()
         if not self._servers:
             await self._start(stage.mix)
-        generator = await self._system.service("generator", Generator, node=self._system.nodes[0])
+        generator = await self._system.service(
+            "generator", LoadGenerator, node=self._system.nodes[0]
+        )
         level = await generator.ask(Measure(stage=stage, servers=self._servers, watched=watched))
-        # A server may work on at calls that were given up, at the cost of the next level.
+        # A server may still be working on calls that timed out, which would slow the next level.
         self._backlogged = level.errors["timeout"] > 0
         return level
 
@@ -82,7 +88,7 @@ class Servers:
 
     async def _start(self, mix: tuple[MixEntry, ...]) -> None:
         try:
-            await self._add()  # Alone, so that a server which cannot start says so once.
+            await self._add()  # Start one first, so that a failure is reported only once.
             for entry in mix:
                 await self._servers[0].ask(Check(tool=entry.tool, arguments=entry.args))
             async with trio.open_nursery() as nursery:
@@ -91,8 +97,8 @@ class Servers:
         except* InvalidArguments as group:
             raise BenchError(str(group.exceptions[0]), "arguments_invalid") from None
         except* (ActorLost, RemoteError) as group:
-            why = str(group.exceptions[0]).removeprefix("ServerFailed: ")
-            raise BenchError(why, "server_failed") from None
+            reason = str(group.exceptions[0]).removeprefix("ServerFailed: ")
+            raise BenchError(reason, "server_failed") from None
 
     async def _add(self) -> None:
         server: Ref[Any] = await self._system.spawn(
@@ -101,17 +107,18 @@ class Servers:
             self._workspace,
             node=self._system.nodes[0],
             restart="permanent",
-            supervision=_ALWAYS,
+            supervision=_SUPERVISION,
         )
         self._servers.append(server)
 
 
 async def measure_baseline(system: System, workspace: str) -> Baseline:
+    """Measure the load generator against a server that does nothing."""
     script = str(Path(__file__).with_name("noop_server.py"))
     spec = ServerSpec(name="noop", command=sys.executable, args=("-IS", script), protocol="legacy")
-    noop = Servers(system, spec, workspace)
+    noop = ServerPool(system, spec, workspace)
     stage = partial(Stage, mix=(MixEntry(tool="noop"),), duration=_BASELINE_SECONDS)
     alone = await noop.measure(stage(concurrency=1))
-    crowded = await noop.measure(stage(concurrency=_BASELINE_CONCURRENCY))
+    concurrent = await noop.measure(stage(concurrency=_BASELINE_CONCURRENCY))
     await noop.stop()
-    return Baseline(per_s=max(alone.per_s, crowded.per_s), p50_ms=alone.p50_ms)
+    return Baseline(per_s=max(alone.per_s, concurrent.per_s), p50_ms=alone.p50_ms)

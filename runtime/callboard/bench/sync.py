@@ -1,4 +1,4 @@
-"""Benchmarks for scripts and notebooks."""
+"""The blocking function that runs a benchmark from a script or a notebook."""
 
 from typing import Unpack, cast
 
@@ -12,10 +12,18 @@ from .runner import Bench
 
 
 def run_bench(**options: Unpack[BenchOptions]) -> BenchResult:
-    """`callboard bench`, with its options as keywords. Raises `BenchError` if one is wrong.
+    """Run a load test, as `callboard bench` does, and block until it ends.
 
-    `mix` may also be rows, a tool may be a function, and `compare` may be an earlier result. A
-    broken threshold raises nothing: see `passed`.
+    The keywords are the options of that command. `mix` may also be rows, a tool may be a function,
+    and `compare` may be an earlier result. An exceeded threshold raises nothing, so check `passed`.
+
+    Raises:
+        BenchError: An option is invalid, or the first level cannot be measured.
+        TypeError: There is no option with a given name.
+
+    Example:
+        result = run_bench(mcp="python server.py", tool="search", concurrency=[1, 8])
+        print(result.levels[-1].p99_ms)
     """
     given = {name: value for name, value in options.items() if value is not None}
     bench = Bench(plan := plan_of(cast(BenchOptions, given)))

@@ -1,17 +1,19 @@
-"""A run's figures as tables of text, for the terminal and the report alike."""
+"""Formats a run's measurements as tables of text, for both the terminal and the report."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..reports.numbers import number, percent
-from .comparison import Compared, MetricChange
-from .metrics import Figures, Level
+from .comparison import LevelComparison, MetricChange
+from .metrics import CallStats, Level
 from .result import BenchResult
 
 _FIGURES = ("calls/s", "ok", "errors", "p50 ms", "p90 ms", "p99 ms", "p99.9 ms", "max ms")
 
 
 class Table(NamedTuple):
+    """A table whose cells are already formatted."""
+
     title: str
     header: Sequence[str]
     rows: list[Sequence[str]]
@@ -20,7 +22,7 @@ class Table(NamedTuple):
 
 
 def tables(result: BenchResult) -> Iterator[Table]:
-    """Those that have something to say."""
+    """Yield the tables that apply to this run."""
     levels = result.levels
     yield overview(levels)
     if any(len(level.tools) > 1 for level in levels):
@@ -45,7 +47,7 @@ def overview(levels: Sequence[Level]) -> Table:
     return Table("Throughput and latency", ("level", *_FIGURES), rows)
 
 
-def _figures(of: Figures) -> Iterator[str]:
+def _figures(of: CallStats) -> Iterator[str]:
     times = of.p50_ms, of.p90_ms, of.p99_ms, of.p999_ms, of.max_ms
     return map(number, (of.per_s, of.ok, of.failed, *times))
 
@@ -56,7 +58,7 @@ def _times(level: Level) -> Sequence[str]:
     return level.name, *map(number, (level.in_flight, *times))
 
 
-def _changes(row: Compared) -> Sequence[str]:
+def _changes(row: LevelComparison) -> Sequence[str]:
     errors = f"{percent(row.error_share.before)} → {percent(row.error_share.after)}"
     return row.level, *map(_change, (row.per_s, row.p50_ms, row.p99_ms)), errors
 

@@ -1,4 +1,4 @@
-"""From a command or a URL to the server that it names, and to a name that is safe to show."""
+"""Turns a command or a URL into a server's spec, and into a label that contains no secrets."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from .errors import BenchError
 from .units import LONGEST
 
 _HIDDEN = "***"
-_SHORTEST_SECRET = 6
+_MIN_SECRET_LENGTH = 6
 
 
 def command_server(command: str | Sequence[str], pass_env: Iterable[str]) -> ServerSpec:
@@ -28,7 +28,7 @@ def command_server(command: str | Sequence[str], pass_env: Iterable[str]) -> Ser
         command=words[0],
         args=tuple(words[1:]),
         pass_env=tuple(pass_env),
-        tool_timeout=LONGEST,  # The generator keeps the time.
+        tool_timeout=LONGEST,  # The generator enforces the timeout.
     )
 
 
@@ -49,16 +49,16 @@ def url_server(url: str, bearer_env: str) -> ServerSpec:
 
 
 def label(server: ServerSpec) -> str:
-    """Its command or its URL, without the parts that may hold a key."""
+    """Return the server's command or URL, without the parts that may contain a secret."""
     words = [server.url] if server.url else [server.command, *server.args]
-    shown = " ".join(map(_public, ["", *words], words))
+    shown = " ".join(map(_redact, ["", *words], words))
     for name, value in os.environ.items():
-        if looks_secret(name) and len(value) >= _SHORTEST_SECRET:
+        if looks_secret(name) and len(value) >= _MIN_SECRET_LENGTH:
             shown = shown.replace(value, f"${name}")
     return shown
 
 
-def _public(previous: str, word: str) -> str:
+def _redact(previous: str, word: str) -> str:
     if previous.startswith("-") and "=" not in previous and _names_a_secret(previous):
         return _HIDDEN
     if (named := re.match(r"[\w-]+[=:]", word)) and _names_a_secret(named[0]):

@@ -1,4 +1,4 @@
-"""What every level must meet for the run to pass."""
+"""Checks each level against `--max-p99` and `--max-errors`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ from .metrics import Level
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The limits that every level must meet for the run to pass."""
+
     p99_ms: float | None = None
     errors: int | None = None
     error_share: float | None = None
 
 
 def thresholds_of(p99: units.Quantity | None, errors: units.Quantity | None) -> Thresholds:
-    """A whole number of errors is a count. `1%` and `0.01` are shares of the calls."""
+    """Parse the limits. A whole number of errors is a count; `1%` and `0.01` are shares."""
     p99_ms = None if p99 is None else round(units.seconds("--max-p99", p99, unit="ms") * 1000, 6)
     if errors is None:
         return Thresholds(p99_ms)
@@ -37,15 +39,15 @@ def breaches(levels: Sequence[Level], limits: Thresholds) -> Iterator[str]:
                 yield f"At {level.name}, {problem}."
 
 
-def _too_slow(level: Level, most: float | None) -> str:
-    if most is None:
+def _too_slow(level: Level, max_ms: float | None) -> str:
+    if max_ms is None:
         return ""
-    limit, timeouts = f"--max-p99 of {most:g} ms", level.errors["timeout"]
+    limit, timeouts = f"--max-p99 of {max_ms:g} ms", level.errors["timeout"]
     if level.p99_ms is None:
         return f"no call succeeded, so none met the {limit}"
-    if level.p99_ms > most:
+    if level.p99_ms > max_ms:
         return f"p99 is {number(level.p99_ms)} ms, over the {limit}"
-    if timeouts * 100 > level.ok + timeouts:  # They are the tail, though no percentile has them.
+    if timeouts * 100 > level.ok + timeouts:  # The percentiles leave out calls that timed out.
         return f"more than 1% of the calls timed out, which breaks the {limit}"
     return ""
 

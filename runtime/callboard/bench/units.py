@@ -1,4 +1,4 @@
-"""Quantities as people type them. Each reader raises `BenchError`, naming the option."""
+"""Parses the quantities in options. An invalid one raises a `BenchError` that names its option."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 def number(text: Quantity) -> float:
-    """NaN, which is within no bounds, if it is not a number."""
+    """Return the number, or NaN if it is invalid. NaN fails every range check."""
     try:
         return float(text)
     except (TypeError, ValueError, OverflowError):
@@ -22,7 +22,7 @@ def number(text: Quantity) -> float:
 
 
 def seconds(option: str, given: Quantity, *, unit: str = "s", zero: bool = False) -> float:
-    """A time such as `250ms` or `2m`. A bare number is in `unit`."""
+    """Parse a time such as `250ms` or `2m` into seconds. A bare number is in `unit`."""
     text = str(given).strip().lower()
     if suffix := re.search(r"(ms|s|m|h)$", text):
         text, unit = text[: suffix.start()], suffix[0]
@@ -32,17 +32,19 @@ def seconds(option: str, given: Quantity, *, unit: str = "s", zero: bool = False
     return value
 
 
-def amounts(option: str, given: Quantities, most: int, *, whole: bool) -> list[float]:
-    """One number or several, which in text are parted by commas. Repeats are dropped."""
+def amounts(option: str, given: Quantities, maximum: int, *, whole: bool) -> list[float]:
+    """Parse one number, a list, or text with commas. Duplicates are dropped."""
     parts = given.split(",") if isinstance(given, str) else given
     values = [number(part) for part in (parts if isinstance(parts, Iterable) else [parts])]
-    if not values or not all(0 < v <= most and (v.is_integer() or not whole) for v in values):
+    if not values or not all(0 < v <= maximum and (v.is_integer() or not whole) for v in values):
         kind = "whole numbers" if whole else "numbers"
-        raise BenchError(f"{option} is {given!r}. Give {kind} above 0 and up to {most}, like 1,8.")
+        raise BenchError(
+            f"{option} is {given!r}. Give {kind} above 0 and up to {maximum}, like 1,8."
+        )
     return [int(value) if value.is_integer() else value for value in dict.fromkeys(values)]
 
 
-def count(option: str, given: int, most: int) -> int:
-    if not (isinstance(given, int) and 1 <= given <= most):
-        raise BenchError(f"{option} is {given!r}. Give a whole number from 1 to {most}.")
+def count(option: str, given: int, maximum: int) -> int:
+    if not (isinstance(given, int) and 1 <= given <= maximum):
+        raise BenchError(f"{option} is {given!r}. Give a whole number from 1 to {maximum}.")
     return given

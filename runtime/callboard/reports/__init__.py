@@ -1,1 +1,1 @@
-"""What the HTML reports share: one self-contained page, its styles, and plots as inline SVG."""
+"""The shared parts of the HTML reports: a self-contained page, its styles, and inline SVG plots."""

@@ -1,17 +1,17 @@
-"""Numbers as people read them. What is not known is a dash."""
+"""Formats numbers for display. An unknown value is shown as a dash."""
 
 UNKNOWN = "\N{EN DASH}"
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, or the whole number if that is longer."""
+    """Format with three significant digits, or as a whole number if that has more digits."""
     if value is None:
         return UNKNOWN
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def fixed(value: float | None) -> str:
-    """With three decimals, so that a column of scores lines up."""
+    """Format with three decimals, so that a column of scores is aligned."""
     return UNKNOWN if value is None else f"{value:z,.3f}"
 
 

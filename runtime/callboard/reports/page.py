@@ -1,6 +1,6 @@
-"""Writing a report. Its template extends `base.html`, and all that it is given stays text.
+"""Renders a report from a template that extends `base.html`. All values are escaped as text.
 
-The page's own policy forbids every fetch, and every script but the one that it is written with.
+The page's content security policy forbids every fetch, and every script except its own.
 """
 
 import base64

@@ -1,4 +1,4 @@
-"""Small plots as inline SVG. Colours come from the page's styles, so they follow its theme."""
+"""Draws small plots as inline SVG. The page's styles set the colours, so they follow its theme."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,19 +9,23 @@ from .numbers import number
 from .scales import Scale
 
 COLOURS = 8
-"""The classes `c0` to `c7` of `style.css`."""
+"""The number of colours, which are the classes `c0` to `c7` in `style.css`."""
 
 _WIDTH, _HEIGHT, _MARGIN = 480, 260, 14
 _ROW = 34
-_LONGEST_NAME = 64
+_MAX_NAME_LENGTH = 64
 
 
 class Series(NamedTuple):
+    """The points of one line."""
+
     name: str
     points: Sequence[tuple[float, float]]
 
 
 class Interval(NamedTuple):
+    """An estimate and the ends of its confidence interval."""
+
     name: str
     low: float
     middle: float
@@ -38,7 +42,7 @@ def lines(
     log_y: bool = False,
     mark: tuple[float, str] | None = None,
 ) -> Markup:
-    """A line for each series, or a dot for one of a single point. `mark` names a place on x."""
+    """Draw a line for each series, or a dot if it has one point. `mark` labels an x value."""
     points = [point for one in series for point in one.points]
     x = Scale.over((x for x, _ in points), 62, _WIDTH - 2 * _MARGIN, log=log_x)
     y = Scale.over((y for _, y in points), _HEIGHT - 44, _MARGIN, log=log_y)
@@ -47,25 +51,25 @@ def lines(
         at = x(mark[0])
         shapes.append(_tag("line", "mark", x1=at, x2=at, y1=y.end, y2=y.start))
         shapes.append(_tag("text", "middle", mark[1], x=at, y=y.end - 4))
-    for colour, (name, spots) in enumerate(series):
+    for colour, (name, coordinates) in enumerate(series):
         style = f"c{colour % COLOURS}"
-        path = " ".join(f"{x(a)},{y(b)}" for a, b in spots)
+        path = " ".join(f"{x(a)},{y(b)}" for a, b in coordinates)
         shapes.append(_tag("polyline", style, _tag("title", "", name), points=path))
-        for a, b in spots if len(spots) <= 30 else ():
+        for a, b in coordinates if len(coordinates) <= 30 else ():
             tip = _tag("title", "", f"{name}: {number(a)}, {number(b)}")
             shapes.append(_tag("circle", style, tip, cx=x(a), cy=y(b), r=4))
     return _svg(f"{y_label} by {x_label}", _HEIGHT, shapes) + legend(one.name for one in series)
 
 
 def intervals(rows: Sequence[Interval], label: str) -> Markup:
-    """A dot with a whisker for each row, under the row's name."""
+    """Draw each row as a dot with a whisker, below the row's name."""
     ends = (end for row in rows for end in (row.low, row.high))
     x = Scale.over(ends, 2 * _MARGIN, _WIDTH - 2 * _MARGIN)
     bottom = _ROW * len(rows) + _MARGIN
     shapes = [*_x_axis(x, label, 0, bottom), _tag("line", "mark", x1=x(0), x2=x(0), y2=bottom)]
-    for place, (name, low, middle, high, colour) in enumerate(rows, 1):
-        style, y = f"c{colour % COLOURS}", place * _ROW - 4
-        short = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+    for index, (name, low, middle, high, colour) in enumerate(rows, 1):
+        style, y = f"c{colour % COLOURS}", index * _ROW - 4
+        short = name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…"
         tip = _tag("title", "", f"{name}: {number(middle)} ({number(low)} to {number(high)})")
         shapes += [
             _tag("text", "name", short, x=x.start + 5, y=y - 11),
@@ -99,7 +103,7 @@ def _svg(label: str, height: float, shapes: Iterable[Markup]) -> Markup:
     return _tag("svg", "plot", Markup().join(shapes), **box)
 
 
-def _tag(name: str, style: str, inside: str = "", /, **attributes: object) -> Markup:
+def _tag(name: str, style: str, content: str = "", /, **attributes: object) -> Markup:
     pairs = {"class": style, **attributes} if style else attributes
     written = Markup().join(Markup(' {}="{}"').format(*pair) for pair in pairs.items())
-    return Markup("<{0}{1}>{2}</{0}>").format(name, written, inside)
+    return Markup("<{0}{1}>{2}</{0}>").format(name, written, content)

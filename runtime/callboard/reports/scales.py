@@ -1,4 +1,4 @@
-"""An axis: where a value falls along it, and which round values to mark."""
+"""The scales of plot axes."""
 
 import math
 from collections.abc import Iterable
@@ -10,21 +10,23 @@ _TICKS = 5
 
 @dataclass(frozen=True)
 class Scale:
+    """Maps values to positions along an axis, and has round values for its ticks."""
+
     ticks: tuple[float, ...]
-    """The first and the last are the ends of the axis."""
+    """The values to mark. The first and the last are the ends of the axis."""
     start: float
     end: float
     log: bool = False
 
     @classmethod
     def over(cls, values: Iterable[float], start: float, end: float, *, log: bool = False) -> Self:
-        """From `start` to `end` on the page. It takes in `values`, and zero if it is linear."""
+        """Return a scale from position `start` to `end` that covers `values`, and 0 if linear."""
         shown = [value for value in values if math.isfinite(value) and (value > 0 or not log)]
         ticks = _decades(shown or [1]) if log else _steps([0, *shown])
         return cls(ticks, start, end, log)
 
     def __call__(self, value: float) -> float:
-        """Its place on the page. A value beyond the axis is at its end."""
+        """Return the position of a value. A value outside the axis is placed at its nearest end."""
         low, high = self.ticks[0], self.ticks[-1]
         value = min(max(value, low), high)
         if self.log:
@@ -36,9 +38,9 @@ def _steps(values: list[float]) -> tuple[float, ...]:
     low, high = min(values), max(values)
     if high - low < 1e-12:
         low, high = 0, 1
-    least = (high - low) / _TICKS
-    unit = 10.0 ** math.floor(math.log10(least))
-    step = next((unit * size for size in (1, 2, 5) if unit * size >= least), unit * 10)
+    min_step = (high - low) / _TICKS
+    unit = 10.0 ** math.floor(math.log10(min_step))
+    step = next((unit * size for size in (1, 2, 5) if unit * size >= min_step), unit * 10)
     return tuple(n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1))
 
 

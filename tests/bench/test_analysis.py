@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from callboard import BenchError
 from callboard.bench.analysis import findings, knee, serial_ms
-from callboard.bench.comparison import Earlier, compare
-from callboard.bench.metrics import Baseline, Spread
+from callboard.bench.comparison import EarlierRun, compare
+from callboard.bench.metrics import Baseline, TimeStats
 from callboard.bench.schedule import arrivals, picks
 from callboard.bench.thresholds import breaches, thresholds_of
 from tests.bench.support import level
@@ -91,14 +91,14 @@ def test_a_generator_at_its_limit_is_blamed_and_the_server_is_not():
     assert codes([one, eight]) == ["knee", "serial"]
     assert codes([one, eight.model_copy(update={"generator_cpu": 0.97})]) == ["knee", "generator"]
     assert codes([eight], Baseline(per_s=1100, p50_ms=1)) == ["generator"]
-    assert codes([level(rate=100, lag=Spread(p99_ms=8))]) == ["lag"]
+    assert codes([level(rate=100, lag=TimeStats(p99_ms=8))]) == ["lag"]
 
 
 @given(st.dictionaries(st.integers(1, 9), times), st.dictionaries(st.integers(1, 9), times))
 def test_a_comparison_covers_the_shared_levels_and_survives_json(before, after):
     saved = [level(ms=ms, concurrency=c).model_dump(mode="json") for c, ms in before.items()]
     now = [level(ms=ms, concurrency=c) for c, ms in after.items()] + [level(rate=1)]
-    rows = {row.level: row for row in compare(Earlier(levels=saved), now)}
+    rows = {row.level: row for row in compare(EarlierRun(levels=saved), now)}
     assert len(rows) == len(before.keys() & after.keys())
     for c in before.keys() & after.keys():
         row = rows[f"concurrency {c}"]
@@ -107,7 +107,7 @@ def test_a_comparison_covers_the_shared_levels_and_survives_json(before, after):
 
 
 def test_nothing_is_a_share_of_nothing():
-    [row] = compare(Earlier(levels=[level(0, None, rate=5).model_dump()]), [level(rate=5)])
+    [row] = compare(EarlierRun(levels=[level(0, None, rate=5).model_dump()]), [level(rate=5)])
     assert row.per_s.change is row.p99_ms.change is None
 
 
