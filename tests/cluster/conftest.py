@@ -1,11 +1,11 @@
 import pytest
 
-from tests.cluster.support import Lab
+from tests.cluster.support import LocalCluster
 
 
 @pytest.fixture
 def lab(tmp_path, home):
-    lab = Lab(tmp_path)
+    lab = LocalCluster(tmp_path)
     yield lab
     for command in lab.commands:
         command.kill()

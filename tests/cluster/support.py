@@ -65,7 +65,7 @@ class Command:
         self.process.wait()
 
 
-class Lab:
+class LocalCluster:
     """A supervisor's workspace and join file, and whatever processes a test starts."""
 
     def __init__(self, folder):
@@ -81,7 +81,7 @@ class Lab:
         self.commands.append(Command([*program, *arguments], logs, **options))
         return self.commands[-1]
 
-    def offer(self, name, *arguments, file=None, environment=(), **options):
+    def start_agent(self, name, *arguments, file=None, environment=(), **options):
         """Start to join a machine. It has none of the variables that the test has set."""
         home, workspace = self.folder / f"{name}-home", self.folder / f"{name}-workspace"
         workspace.mkdir(exist_ok=True)
@@ -92,7 +92,7 @@ class Lab:
         return machine
 
     async def join(self, name, *arguments, **options):
-        machine = self.offer(name, *arguments, **options)
+        machine = self.start_agent(name, *arguments, **options)
         await machine.printed("joined")
         return machine
 

@@ -11,7 +11,7 @@ async def test_joining_by_hand(lab, tmp_path):
     lines = blocks("docs/clusters.md", "sh")[1].replace("tcp://head", LOOPBACK).splitlines()
     invite, join, run, revoke = (shlex.split(line, comments=True)[1:] for line in lines)
     assert await lab.start(*invite).status() == 0
-    machine = lab.offer("NAME", *join[3:], file=lab.workspace / join[2])
+    machine = lab.start_agent("NAME", *join[3:], file=lab.workspace / join[2])
     lab.start(*run, "--model", script(tmp_path / "model.json", {"text": "Fit.", "latency": 600}))
     assert (await machine.printed("joined"))["labels"] == ["gpu"]
     assert await lab.start(*revoke).status() == 0

@@ -155,7 +155,7 @@ async def test_a_repeatable_tool_follows_its_label_to_another_machine(lab):
         assert await done(task) == [str(b.home)]
 
 
-async def test_a_dead_node_is_replaced_by_its_keeper(lab):
+async def test_a_dead_node_is_replaced_by_its_node_agent(lab):
     options = lab.options(call("mark", name="once"), call("hold"), "{{results}}")
     async with lab.open() as runtime:
         machine = await lab.join("a", "--label", "gpu")

@@ -4,7 +4,7 @@ import callboard
 from callboard.cluster.launchers import config
 from callboard.testing import call
 from tests.cluster.support import LOOPBACK
-from tests.cluster.test_fleet import Here
+from tests.cluster.test_provisioner import Here
 
 
 def test_trials_spread_over_machines_and_keep_their_own_workspaces(lab, monkeypatch):

@@ -47,7 +47,7 @@ async def test_an_invite_can_come_before_its_supervisor(lab):
     inviting = lab.start("node", "invite", "--json", "--listen", LOOPBACK)
     assert await inviting.status() == 0
     lab.file.write_text(json.dumps(inviting.lines()[0]) + "\r\n", encoding="utf-8-sig")
-    machine = lab.offer("a")
+    machine = lab.start_agent("a")
     await eventually(lambda: "nothing listens there" in machine.errors())
     async with lab.open():
         await machine.printed("joined")
@@ -60,7 +60,7 @@ async def test_wrong_keys_are_refused_in_words_on_both_ends(lab, caplog):
         elsewhere = {"address": f"{good.address.partition('#')[0]}#{stranger.public}"}
         for change, words in (unlisted, "is not listed"), (elsewhere, "the listener's?"):
             file = good.model_copy(update=change).write(lab.folder / "bad.json")
-            message = await lab.offer("a", file=file).refusal()
+            message = await lab.start_agent("a", file=file).refusal()
             assert "bad.json was revoked, or is for another supervisor" in message
             assert words in caplog.text
             assert stranger.secret not in message + caplog.text
@@ -93,7 +93,7 @@ def test_a_join_file_that_can_never_work_is_refused_before_any_wait(tmp_path, ch
 async def test_another_version_is_refused_in_words_on_both_ends(lab, caplog, change, words):
     program = [sys.executable, "-c", f"{change}; from callboard.cli import main; main()"]
     async with lab.open():
-        message = await lab.offer("a", program=program).refusal()
+        message = await lab.start_agent("a", program=program).refusal()
         await eventually(lambda: words in caplog.text)
     assert words in message
     assert "99" in message
@@ -102,7 +102,7 @@ async def test_another_version_is_refused_in_words_on_both_ends(lab, caplog, cha
 async def test_a_live_name_is_refused_and_a_dead_one_is_free(lab):
     async with lab.open() as runtime:
         first = await lab.join("a")
-        assert "a has joined already" in await lab.offer("a").refusal()
+        assert "a has joined already" in await lab.start_agent("a").refusal()
         first.kill()
         await eventually(lambda: names(runtime) == ["worker-1"])
         await lab.join("a")
@@ -152,7 +152,7 @@ async def test_a_machine_follows_its_join_file_to_another_address(lab):
 async def test_a_killed_supervisor_is_rejoined_when_its_task_is_resumed(lab):
     model = lab.options(call("mark", name="once"), call("hold"), "{{results}}")["model"]
     await lab.start("node", "invite", lab.file, "--listen", LOOPBACK).status()
-    machine = lab.offer("a", "--label", "gpu")
+    machine = lab.start_agent("a", "--label", "gpu")
     words = ["--from", MARKETPLACE, "--model", model, "--approval", "auto", "--json"]
     run = lab.start("run", "go", "--flow", "one", "--listen", LOOPBACK, *words)
     await eventually(lambda: any(c["target"] == "hold" for c in run.lines("call")), 60)
@@ -180,7 +180,7 @@ async def test_sigterm_to_the_whole_job_drains_it(lab):
 
 async def test_a_machine_leaves_ahead_of_its_deadline(lab):
     async with lab.open() as runtime:
-        assert await lab.offer("a", "--until", "+33").status() == 0
+        assert await lab.start_agent("a", "--until", "+33").status() == 0
         assert names(runtime) == ["worker-1"]
 
 
@@ -200,7 +200,7 @@ async def test_a_machine_leaves_ahead_of_its_deadline(lab):
 async def test_a_mistake_in_joining_is_explained(lab, arguments, contents, words):
     if contents is not None:
         lab.file.write_text(contents)
-    message = await lab.offer("a", *arguments).refusal()
+    message = await lab.start_agent("a", *arguments).refusal()
     assert words in message
     assert "hunter2" not in message
 

@@ -1,4 +1,4 @@
-"""Each engine against the real thing, on hosts that share no files."""
+"""Each launcher against the real program, on hosts that share no files."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What all engines share, with one whose machines are shells on this one."""
+"""What all launchers share, tested with one whose machines are local shells."""
 
 import json
 import os
@@ -64,9 +64,9 @@ async def test_machines_are_set_up_used_and_released(opened, lab, home):
 
 
 async def test_a_machine_that_ends_is_replaced_unless_it_was_revoked(opened, caplog):
-    async with opened(python=f"echo $BASHPID >keeper; exec {sys.executable}") as runtime:
+    async with opened(python=f"echo $BASHPID >agent-pid; exec {sys.executable}") as runtime:
         first = await pids(runtime)
-        os.kill(int(Path("keeper").read_text()), 9)
+        os.kill(int(Path("agent-pid").read_text()), 9)
 
         async def replaced():
             return await pids(runtime) not in ({}, first) and "being replaced" in caplog.text
