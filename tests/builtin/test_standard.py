@@ -11,7 +11,7 @@ from tests.manual import blocks
 DESCRIBE = """
 import pathlib, sys, callboard
 from callboard_actors.execution.loader import load_module
-from callboard_actors.tasks.resolution import Code
+from callboard_actors.protocol.specs import Code
 for file in pathlib.Path(callboard.__file__).parent.glob("builtin/plugins/*/*/tools/*.py"):
     root = file.parents[2]
     load_module(Code(root=str(root), file=str(file.relative_to(root)), name=""))
