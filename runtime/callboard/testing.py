@@ -1,6 +1,6 @@
-"""Testing an agent with pytest, on real processes and a scripted model.
+"""Helpers and pytest fixtures that test an agent on real processes with a scripted model.
 
-A `conftest.py` gets the fixtures with `pytest_plugins = ["callboard.testing"]`.
+To get the fixtures, put `pytest_plugins = ["callboard.testing"]` in a `conftest.py`.
 """
 
 import json
@@ -23,31 +23,36 @@ from callboard_actors.protocol.events import (
 from .client.options import RunOptions
 from .client.runtime import open_runtime
 from .client.sync import block_on
-from .client.task import Answerer, Result
+from .client.task import QuestionHandler, Result
 
 Reply = str | dict[str, Any]
-"""Text, a `call`, or any other reply that a script's file may hold."""
+"""One reply of a scripted model: text, a `call`, or anything else that a script file can hold."""
 
 
 def call(tool: str, /, **arguments: Any) -> dict[str, Any]:
-    """A reply that calls one tool."""
+    """Return a model reply that calls `tool` with these arguments."""
     return {"tool": tool, "arguments": arguments}
 
 
 def together(*calls: dict[str, Any]) -> dict[str, Any]:
-    """A reply that makes its calls in parallel."""
+    """Return a model reply that makes several calls in parallel. Each is made by `call`."""
     return {"calls": list(calls)}
 
 
 def when(*replies: Reply, system: str = "", user: str = "") -> dict[str, Any]:
-    """The replies for a conversation whose prompt, or latest message, contains that text."""
+    """Return a rule that gives `replies` only to the conversations that match it.
+
+    The system prompt must contain `system`, and the latest user message must contain `user`.
+    """
     return {"system": system, "user": user, "replies": list(replies)}
 
 
 def script(file: str | os.PathLike[str], *replies: Reply) -> str:
-    """Write a script to a `.json` file, and give its name as a model. `when` adds a rule.
+    """Write a script of replies to a `.json` file, and return the model name that plays it.
 
-    Raises `ModelError` if a reply is malformed.
+    `replies` can include rules made by `when`. Raises `ModelError` if a reply is malformed.
+
+        model = script(tmp_path / "model.json", call("add", a=2, b=3), "It is 5.")
     """
     parts: dict[str, list[Reply]] = {"replies": [], "rules": []}
     for reply in replies:
@@ -58,31 +63,41 @@ def script(file: str | os.PathLike[str], *replies: Reply) -> str:
 
 @dataclass(frozen=True)
 class Call:
-    """A call as `callboard tasks show` has it: a long input or value is shortened."""
+    """One call of a run. As in `callboard tasks show`, a long input or value is shortened."""
 
     kind: str
+    """The kind of call, such as `tool`, `model`, `subagent`, `flow` or `question`."""
     target: str
+    """The name of what was called."""
     status: str
+    """The status of the call, such as `done` or `failed`."""
     input: Any
+    """The arguments of a tool, or the task of an agent or a flow."""
     value: Any
     """What a tool returned, or what an agent or a flow answered."""
     error: str
+    """Why the call failed, or why it is not running."""
 
 
 @dataclass(frozen=True)
 class Run(Result):
-    """A `Result`, and how it came about."""
+    """A `Result`, with all the calls that the task made."""
 
     tree: tuple[Call, ...] = ()
     """Every call below the task, each after its parent."""
 
     def calls(self, target: str) -> list[Call]:
-        """The calls of one tool, subagent or flow."""
+        """Return the calls of the tool, subagent or flow that is named `target`."""
         return [call for call in self.tree if call.target == target]
 
 
 class AgentRunner:
-    """What the fixture `run_agent` gives."""
+    """The type of the fixture `run_agent`. Call it to run one task.
+
+    def test_adding(run_agent):
+        run = run_agent("What is 2 + 3?", call("add", a=2, b=3), "It is 5.")
+        assert run.calls("add")[0].value == 5
+    """
 
     def __init__(self, marketplace: Path, workspace: Path, scripts: Path) -> None:
         self._marketplace, self._workspace = marketplace, workspace
@@ -95,9 +110,10 @@ class AgentRunner:
         answers: Iterable[Any] = (),
         **options: Unpack[RunOptions],
     ) -> Run:
-        """Run a task on a model that gives `replies`. Its questions get `answers`, in order.
+        """Run `task` with a model that gives `replies`. `options` are as in `Runtime.run`.
 
-        With no answers, a run that asks ends as `waiting`. With too few, the test fails.
+        The task's questions get `answers`, in order. With no answers, a run that asks a question
+        ends as `waiting`. With too few answers, the test fails.
         """
         if replies:
             options["model"] = script(next(self._scripts), *replies)
@@ -106,13 +122,15 @@ class AgentRunner:
         async def run() -> Run:
             async with open_runtime(marketplaces=[self._marketplace]) as runtime:
                 started = await runtime.start(task, **options)
-                result = await started.attend(_answerer(list(answers)))
-                return Run(**vars(result), tree=tuple(_below(await started.show())))
+                result = await started.wait(
+                    unattended=True, on_question=_question_handler(list(answers))
+                )
+                return Run(**vars(result), tree=tuple(_descendants(await started.show())))
 
         return block_on(run)
 
 
-def _answerer(answers: list[Any]) -> Answerer | None:
+def _question_handler(answers: list[Any]) -> QuestionHandler | None:
     def answer(question: QuestionEvent) -> Any:
         assert answers, f"`answers` has nothing left for the question: {question['text']}"
         return answers.pop(0)
@@ -120,7 +138,7 @@ def _answerer(answers: list[Any]) -> Answerer | None:
     return answer if answers else None
 
 
-def _below(task: TaskInfo) -> Iterator[Call]:
+def _descendants(task: TaskInfo) -> Iterator[Call]:
     for child in task["children"]:
         yield Call(
             kind=child["kind"],
@@ -130,14 +148,14 @@ def _below(task: TaskInfo) -> Iterator[Call]:
             value=child.get("answer", child.get("value")),
             error=child["reason"],
         )
-        yield from _below(child)
+        yield from _descendants(child)
 
 
 @pytest.fixture
 def callboard_home(
     tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
 ) -> Path:
-    """An empty `CALLBOARD_HOME`, so that the test sees none of your plugins, tasks or settings."""
+    """Use an empty `CALLBOARD_HOME`, which has none of your plugins, tasks or settings."""
     home = tmp_path_factory.mktemp("callboard")
     monkeypatch.setenv("CALLBOARD_HOME", str(home))
     monkeypatch.delenv("CALLBOARD_MODEL", raising=False)
@@ -146,11 +164,11 @@ def callboard_home(
 
 @pytest.fixture
 def marketplace(pytestconfig: pytest.Config) -> Path:
-    """The folder under test: pytest's root. Define a fixture of this name to choose another."""
+    """Return the folder under test, which is pytest's root. Override this fixture to change it."""
     return pytestconfig.rootpath
 
 
 @pytest.fixture
 def run_agent(marketplace: Path, callboard_home: Path, tmp_path: Path) -> AgentRunner:
-    """Runs the marketplace's agent, with `tmp_path` as its workspace."""
+    """Return a function that runs the marketplace's agent, with `tmp_path` as its workspace."""
     return AgentRunner(marketplace, tmp_path, callboard_home)

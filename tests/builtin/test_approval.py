@@ -108,7 +108,7 @@ async def test_a_yes_does_not_cover_a_later_change(runtime, workspace, script, c
     else:
         file.write_text("old\na day's work\n")
     await task.answer("yes")
-    result = await (await task.resume()).attend(person := Person("no"))
+    result = await (await task.resume()).wait(on_question=(person := Person("no")))
     [again] = person.asked
     assert {"link": f"outside the workspace: {outside}", "text": "-a day's work"}[change] in again
     assert "did not allow" in result.answer and file.read_text().startswith("old")

@@ -7,6 +7,7 @@ import trio
 
 import callboard
 from callboard import Actor, Message, handler
+from callboard.client.task import result_event
 from tests.flows.lab import call, echo, said, shared, turns
 from tests.models.endpoint import DONE, HANG, Response, delta, error, in_order
 from tests.support import eventually
@@ -27,7 +28,7 @@ async def test_events_are_json_in_order_and_can_be_read_again(lab):
         events.append(event)
     assert json.loads(json.dumps(events)) == events
     assert (events[0]["type"], events[0]["task"]) == ("started", task.id)
-    assert events[-1] == (await task.wait()).event() and events[-1]["answer"] == "it is 4"
+    assert events[-1] == result_event(await task.wait()) and events[-1]["answer"] == "it is 4"
     assert [each["kind"] for each in events if each["type"] == "call"] == ["model", "tool", "model"]
     assert "".join(each["text"] for each in events if each["type"] == "text") == "it is 4"
     assert [each async for each in task.events()] == events

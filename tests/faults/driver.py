@@ -17,6 +17,7 @@ import psutil
 import trio
 
 import callboard
+from callboard.client.task import result_event
 from callboard.sdk import Flow
 from callboard.supervisor import failpoints
 from tests.faults.support import MARKETPLACE
@@ -93,9 +94,9 @@ async def main(orders):
             else:
                 flow = Flow(orders.flow, **orders.options)
                 task = await runtime.start(orders.task, agent="chaos", flow=flow)
-            result = await task.attend(lambda question: "yes")
+            result = await task.wait(on_question=lambda question: "yes")
             nursery.cancel_scope.cancel()
-    print(json.dumps(result.event()), flush=True)
+    print(json.dumps(result_event(result)), flush=True)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ async def run_resume_and_look(task, flow, calls, costs, workspace):
     async with measured(costs, "run") as rt:
         asked = await rt.run(task, **options(workspace, flow))
     async with measured(costs, "resume") as rt:
-        result = await (await rt.resume(asked.task)).attend(lambda question: "yes")
+        result = await (await rt.resume(asked.task)).wait(on_question=lambda question: "yes")
     async with measured(costs, "watch") as rt:
         events = rt.task(asked.task).events()
         assert sum([event.get("target") == "echo" async for event in events]) == calls

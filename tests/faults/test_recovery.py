@@ -149,7 +149,7 @@ async def test_a_resume_runs_the_code_that_the_task_started_with(tmp_path):
     tools.write_text(tools.read_text().replace("tag.ljust(size)", "'edited'"))
     async with callboard.open_runtime(marketplaces=[folder]) as rt:
         await rt.prune()
-        resumed = await (await rt.resume(asked.task)).attend(lambda question: "yes")
+        resumed = await (await rt.resume(asked.task)).wait(on_question=lambda question: "yes")
         fresh = await rt.run(calls, on_question=lambda _: "yes", **options(tmp_path, "calls"))
     assert (resumed.answer, fresh.answer) == ("yes tag", "yes edited")
 

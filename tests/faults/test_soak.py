@@ -102,7 +102,7 @@ async def _repeat(end, work, *arguments):
 
 
 async def _attend(task):
-    return await task.attend(lambda question: "yes")
+    return await task.wait(on_question=lambda question: "yes")
 
 
 def _footprint():

@@ -118,7 +118,7 @@ async def test_a_resume_waits_for_a_journal_that_is_being_handed_over(tmp_path):
         await rt.tasks()
         await holder.close()
         await eventually(lambda: not nursery.child_tasks)
-        assert (await rt.task(id).attend(lambda question: "yes")).answer == "yes once"
+        assert (await rt.task(id).wait(on_question=lambda question: "yes")).answer == "yes once"
 
 
 async def test_a_process_that_only_looks_at_a_task_is_not_left_to_run_it(tmp_path, monkeypatch):
@@ -243,7 +243,8 @@ async def test_pruning_spares_what_is_live_or_can_be_resumed(home, tmp_path):
         assert await rt.prune(everything=True) == [waiting.task]
         assert await statuses(rt) == {live.task: "waiting"}
     async with callboard.open_runtime() as rt:
-        assert (await (await rt.resume(live.task)).attend(lambda _: "yes")).answer == "yes once"
+        resumed = await rt.resume(live.task)
+        assert (await resumed.wait(on_question=lambda _: "yes")).answer == "yes once"
 
 
 async def test_state_holds_no_key_and_is_its_owners_alone(home, monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import trio
 
 from callboard import Actor, Message, Runtime, handler, open_runtime
+from callboard.client.task import result_event
 from callboard.journal.records import journal_of
 from callboard.journal.store import path_of
 
@@ -164,7 +165,7 @@ async def long_run(runtime: Runtime, turns: int) -> Request:
 
     async def request(way: Python) -> None:
         result = await runtime.run("Go.", model=model, add=[_KIT], limits={"turns": turns + 1})
-        _answered(result.event())
+        _answered(result_event(result))
 
     return request
 

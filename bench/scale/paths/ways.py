@@ -11,6 +11,7 @@ import httpx
 import trio
 
 from callboard import Runtime
+from callboard.client.task import result_event
 
 MARKETPLACE = "lab"
 _CALLBOARD = (sys.executable, "-m", "callboard")
@@ -28,7 +29,7 @@ class Python:
         return (await self.runtime.ps()).actors
 
     async def run(self, model: str, *add: str) -> Json:
-        return (await self.runtime.run("Go.", model=model, add=add)).event()
+        return result_event(await self.runtime.run("Go.", model=model, add=add))
 
     async def tasks(self) -> list[Any]:
         return await self.runtime.tasks()
@@ -37,10 +38,10 @@ class Python:
         return await self.runtime.task(id).show()
 
     async def resume(self, id: str) -> Json:
-        return (await (await self.runtime.resume(id)).wait()).event()
+        return result_event(await (await self.runtime.resume(id)).wait())
 
     async def send(self, id: str) -> Json:
-        return (await (await self.runtime.open_conversation(id)).send("Go on.")).event()
+        return result_event(await (await self.runtime.open_conversation(id)).send("Go on."))
 
 
 class CommandLine:

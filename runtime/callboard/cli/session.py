@@ -128,13 +128,15 @@ async def attend(
     With no terminal, it returns once only an answer could move the task on. One who is only
     `watching` is not asked, and waits for as long as somebody is running the task.
     """
+    from ..client.task import result_event
+
     asker = Asker(runtime, display) if not watching and sys.stdin and sys.stdin.isatty() else None
     result: ResultEvent | None = None
 
     async def ask(asker: Asker) -> None:
         nonlocal result
         await asker.ask_until_hangup()
-        result = (await task.wait(unattended=True)).event()
+        result = result_event(await task.wait(unattended=True))
         nursery.cancel_scope.cancel()
 
     async with display.open(), trio.open_nursery() as nursery:
@@ -155,11 +157,11 @@ async def attend(
 
 
 def _interrupted(id: str, watching: bool) -> ResultEvent:
-    from ..client.task import Result
+    from ..client.task import Result, result_event
 
     if watching:
-        return Result(id, "running", error="only the watching was interrupted").event()
-    return Result(id, "pending", error="it was interrupted").event()
+        return result_event(Result(id, "running", error="only the watching was interrupted"))
+    return result_event(Result(id, "pending", error="it was interrupted"))
 
 
 def report(result: ResultEvent) -> None:

@@ -1,4 +1,4 @@
-"""A conversation that outlives its process. Each message to it is a task."""
+"""`Conversation`: a durable series of messages to one agent, in which each message is a task."""
 
 from __future__ import annotations
 
@@ -13,14 +13,25 @@ from callboard_bus.codec import pack
 from ..supervisor import messages
 from .options import RunOptions, job_options, setup_of
 from .service_client import client_of
-from .task import Answerer, Result, Task, id_of
+from .task import QuestionHandler, Result, Task, id_of, wait_or_cancel
 
 if TYPE_CHECKING:
     from .runtime import Runtime
 
 
 class Conversation:
-    """It keeps the plugins that it was made with. Other options may differ at each opening."""
+    """A series of messages to one agent. It is stored, so it outlives its process.
+
+    Get one from `Runtime.open_conversation`. It keeps the plugins and instructions that it was
+    created with. The other options may differ each time that it is opened.
+
+        ann = await runtime.open_conversation(key="ann", instructions="You are Ann, a chemist.")
+        result = await ann.send("What do you work on?")
+
+    Attributes:
+        id: The id of the conversation.
+        key: The key that `Runtime.open_conversation` finds it by. The default is the id.
+    """
 
     def __init__(
         self, runtime: Runtime, id: str, key: str, options: RunOptions, job: dict[str, Any]
@@ -28,21 +39,37 @@ class Conversation:
         self.id, self.key = id, key
         self._runtime, self._options, self._job = runtime, options, job
 
-    async def send(self, message: Any, *, on_question: Answerer | None = None) -> Result:
-        """Like `Runtime.run`. Messages are dealt with one at a time, in the order sent."""
-        return await (await self.start(message)).see_through(on_question)
+    async def send(self, message: Any, *, on_question: QuestionHandler | None = None) -> Result:
+        """Send a message, which is text or JSON data, and wait for its result.
 
-    async def start(self, message: Any, *, reserved: str = "") -> Task:
-        return await self._start(message, self._job, self._options.get("output"), reserved)
+        Messages are handled one at a time, in the order that they were sent. Questions and
+        cancellation work as in `Runtime.run`.
+        """
+        return await wait_or_cancel(await self.start(message), on_question)
+
+    async def start(self, message: Any) -> Task:
+        """Send a message, and return its task without waiting for the result."""
+        return await start_message(self, message)
 
     async def compact(self) -> Result:
-        """Have later messages start from a summary, which is the answer. `history` keeps all."""
-        return await (await self.start_compacting()).see_through()
+        """Summarise the conversation, so that later messages start from the summary.
 
-    async def start_compacting(self) -> Task:
-        code = Code(root="", file="builtin:compact", name="")
-        job = self._job | {"flow": FlowChoice(id=COMPACT), "code": code, "output": None}
-        return await self._start("", job, None)
+        The answer of the result is the summary. `history` still returns every message.
+        """
+        return await wait_or_cancel(await start_compaction(self))
+
+    async def history(self) -> list[dict[str, Any]]:
+        """Return every message so far, with its `role` (user, assistant or tool) and `content`."""
+        turns = await all_turns(client_of(self._runtime).request, messages.Transcript(id=self.id))
+        return [as_dict(message) for message in transcript(turns)]
+
+    async def change(self, *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+        """Add and remove plugins for later messages.
+
+        Raises `ResolutionError`, and changes nothing, if the agent could not run with the change.
+        """
+        change = messages.ChangePlugins(id=self.id, add=tuple(add), remove=tuple(remove))
+        id_of(await client_of(self._runtime).request(change))
 
     async def _start(self, message: Any, job: dict[str, Any], output: Any, task: str = "") -> Task:
         limits = dict(self._options.get("limits") or {})
@@ -51,31 +78,31 @@ class Conversation:
         id = id_of(await client_of(self._runtime).request(send))
         return Task(self._runtime, id, output)
 
-    async def history(self) -> list[dict[str, Any]]:
-        """Every message so far, each with a `role` of user, assistant or tool, and `content`."""
-        turns = await all_turns(client_of(self._runtime).request, messages.Transcript(id=self.id))
-        return [as_dict(message) for message in transcript(turns)]
-
-    async def change(self, *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
-        """Add and remove plugins for later messages. Raises `ResolutionError`, changing nothing."""
-        change = messages.ChangePlugins(id=self.id, add=tuple(add), remove=tuple(remove))
-        id_of(await client_of(self._runtime).request(change))
-
-    async def configure(self, options: RunOptions) -> None:
-        """Set `model`, `approval`, `allow`, `settings` or `limits`, for later openings too."""
-        job = await job_options(self._runtime, options)
-        await setup_of(self._runtime, options, job)  # This checks the values.
-        limits = dict(options.get("limits") or {})
-        await client_of(self._runtime).request(
-            messages.Configure(id=self.id, job=job, limits=limits)
-        )
-        self._job = self._job | job
-        if limits:
-            self._options = {**self._options, "limits": limits}
-
 
 async def open_conversation(runtime: Runtime, key: str, options: RunOptions) -> Conversation:
+    """Open the conversation that has `key`. Create it if there is none."""
     job = await job_options(runtime, options)
     setup = (await setup_of(runtime, options, job)).model_copy(update={"key": key})
     id = id_of(await client_of(runtime).request(messages.OpenConversation(setup=setup)))
     return Conversation(runtime, id, key or id, options, job)
+
+
+async def start_message(conversation: Conversation, message: Any, reserved: str = "") -> Task:
+    """Send a message, and return its task. `reserved` is the task's id, if one was reserved."""
+    output = conversation._options.get("output")
+    return await conversation._start(message, conversation._job, output, reserved)
+
+
+async def start_compaction(conversation: Conversation) -> Task:
+    """Start the task that `Conversation.compact` waits for."""
+    code = Code(root="", file="builtin:compact", name="")
+    job = conversation._job | {"flow": FlowChoice(id=COMPACT), "code": code, "output": None}
+    return await conversation._start("", job, None)
+
+
+async def store_options(runtime: Runtime, id: str, options: RunOptions) -> None:
+    """Change the stored `model`, `approval`, `allow`, `settings` or `limits` of a conversation."""
+    job = await job_options(runtime, options)
+    await setup_of(runtime, options, job)  # This validates the values.
+    limits = dict(options.get("limits") or {})
+    await client_of(runtime).request(messages.Configure(id=id, job=job, limits=limits))

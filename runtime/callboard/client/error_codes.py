@@ -1,10 +1,10 @@
-"""Errors as codes, messages and exit statuses."""
+"""Maps exceptions to the error codes, messages and exit statuses that interfaces report."""
 
 from ..formatting.exit_status import FAILED, WRONG
 
 
 class UsageError(Exception):
-    """Something that the user must put right. The message says how."""
+    """An error in what the user gave. The message says how to correct it."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -12,6 +12,10 @@ class UsageError(Exception):
 
 
 def explained(error: BaseException) -> tuple[int, list[dict[str, str]]]:
+    """Return the exit status for `error`, and its problems, each with a `code` and a `message`.
+
+    An unexpected error is a bug, so it is raised again. So is a `BrokenPipeError`.
+    """
     from callboard_actors.models.config import ModelConfigError
     from callboard_bus import CallboardError, CodecError
 

@@ -1,4 +1,4 @@
-"""`open_runtime`, and the `Runtime` that it gives: actors, tasks and conversations."""
+"""`open_runtime`, the `Runtime` that it yields, and the base class `Actor`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ..journal.projections import Summary
     from .conversation import Conversation
     from .options import LimitValues, RunOptions
-    from .task import Answerer, Result, Task
+    from .task import QuestionHandler, Result, Task
 
 
 class Runtime:
@@ -44,7 +44,7 @@ class Runtime:
             result = await runtime.run("What is 2 + 3?", model="openai:NAME")
     """
 
-    # What tasks need is imported on first use, so that a program of plain actors starts quickly.
+    # The task modules are imported on first use, so that a program with only actors starts quickly.
 
     def __init__(self, system: System) -> None:
         self._system, self._client = system, ServiceClient(system)
@@ -112,17 +112,37 @@ class Runtime:
         return self._system.subscribe(topic)
 
     async def run(
-        self, task: Any, *, on_question: Answerer | None = None, **options: Unpack[RunOptions]
+        self,
+        task: Any,
+        *,
+        on_question: QuestionHandler | None = None,
+        **options: Unpack[RunOptions],
     ) -> Result:
-        """Run a task to its end, or until all that is left is a question that nobody answers.
+        """Run a task, and return its result.
 
-        Cancelling this cancels the task, for good.
+        It returns when the task has ended, is stopped, or cannot continue without an answer. A task
+        that fails does not raise: its `Result` says why. Cancelling this call cancels the task
+        permanently.
+
+        Args:
+            task: What to do, as text or JSON data.
+            on_question: A plain or async function that answers each `question` event.
+            options: The agent, model, tools, limits and so on. See `RunOptions`.
+
+        Raises:
+            ResolutionError: The agent cannot be run with these options.
+            ModelError: The model's name or configuration is invalid.
+            WrongRequest: `on_question` returned an invalid answer. The question stays open.
         """
-        started = await self.start(task, **options)
-        return await started.see_through(on_question)
+        from .task import wait_or_cancel
+
+        return await wait_or_cancel(await self.start(task, **options), on_question)
 
     async def start(self, task: Any, **options: Unpack[RunOptions]) -> Task:
-        """Start a task, which may be text or data. Raises `ResolutionError` if it cannot start."""
+        """Start a task, and return it without waiting for its result.
+
+        `task` and `options` are as in `run`. Raises `ResolutionError` if the task cannot start.
+        """
         from .task import start
 
         return await start(self, task, options)
@@ -136,49 +156,68 @@ class Runtime:
         tools: Iterable[Callable[..., Any]] = (),
         output: Any = None,
     ) -> Task:
-        """Go on with a task that was stopped, was interrupted, or failed.
+        """Resume a task that was stopped, was interrupted or failed. Return its top-level task.
 
-        `tools` are the functions that it was started with, if they cannot be imported by name.
-        Without the same `output`, a typed answer is checked by its schema, and comes as plain data.
+        Args:
+            id: The id of the task. Raises `UnknownTask` if no journal has it.
+            retry_lost: Repeat the calls that may already have taken effect.
+            limits: New values for some of the task's limits, such as `{"turns": 50}`.
+            tools: The functions that the task was started with, if they cannot be imported by name.
+            output: The type that the task was started with. Without it, the answer is checked
+                against the type's schema and returned as plain data.
         """
         task = self.task(id)
         return await task.resume(retry_lost=retry_lost, limits=limits, tools=tools, output=output)
 
     def task(self, id: str) -> Task:
-        """Any task of this home, whichever process runs it."""
+        """Return a handle to any task of this home, whichever process runs it."""
         from .task import Task
 
         return Task(self, id)
 
     async def tasks(self) -> list[Summary]:
-        """Every top-level task of this home, oldest first."""
+        """List the top-level tasks of this home, oldest first."""
         from ..supervisor.listing import list_tasks
         from ..supervisor.messages import ListTasks
 
-        if self.local.name == "main":  # The home is here, and the ledger is seldom needed.
+        if self.local.name == "main":  # This node can read the home, and seldom needs the service.
             return await list_tasks(self._client.request)
         return await self._client.request(ListTasks())
 
     async def prune(self, older_than: float = 0, *, everything: bool = False) -> list[str]:
-        """Delete finished tasks; with `everything`, resumable ones and conversations too."""
+        """Delete the finished tasks that are older than `older_than` seconds. Return their ids.
+
+        With `everything`, also delete conversations and tasks that could be resumed.
+        """
         from ..supervisor.messages import Prune
 
         return await self._client.request(Prune(older_than=older_than, everything=everything))
 
     async def open_conversation(self, key: str = "", **options: Unpack[RunOptions]) -> Conversation:
-        """The conversation with that key, made now if there is none. It outlives this process."""
+        """Open the conversation that has `key`, or create it if there is none.
+
+        Without a key, it creates a new conversation. `options` are as in `run`. Raises
+        `ResolutionError` if the agent cannot be run with them.
+        """
         from .conversation import open_conversation
 
         return await open_conversation(self, key, options)
 
     async def invite(self, name: str = "") -> Invite:
-        """What `callboard node join` needs, once `write` has saved it. It holds a secret key."""
+        """Create an invite that lets other machines join. `name` is the name to revoke it by.
+
+        Save it with its `write` method, and pass that file to `callboard node join`. The invite
+        holds a secret key.
+        """
         from ..cluster.access import invite_to
 
         return await invite_to(self._system, name)
 
     async def revoke(self, name: str) -> list[str]:
-        """Shut out every machine of an invite, named by itself or by a machine that used it."""
+        """Revoke an invite, and disconnect every machine that joined with it.
+
+        `name` is the name of the invite, or of a machine that used it.
+        """
         from ..cluster.access import revoke
 
         return await revoke(name)
@@ -220,13 +259,25 @@ async def open_runtime(
     transport: Literal["ipc", "tcp"] = "ipc",
     stdout: int | None = None,
 ) -> AsyncIterator[Runtime]:
-    """A supervisor in this process, and `nodes` worker nodes. Nothing outlives the block.
+    """Start a supervisor in this process, and its worker nodes. Yield the `Runtime`.
 
-    `marketplaces` are folders whose plugins this runtime trusts. `supervision` applies to actors
-    that have no parent, and `stdout` is the descriptor that other nodes print to. Tasks that are
-    unfinished when the block ends can be resumed. With `listen`, as `tcp://HOST[:PORT]`, invited
-    machines can join. `on` starts machines too: `ssh:HOST,HOST`, `slurm`, `ray`, `ray:ADDRESS`, a
-    cluster of `config.toml`, or several of these. Raises `ClusterError` if one cannot be started.
+    Every process ends with the block. Tasks that are unfinished then can be resumed.
+
+        async with callboard.open_runtime(nodes=2) as runtime:
+            result = await runtime.run("What is 2 + 3?")
+
+    Args:
+        nodes: The number of worker nodes.
+        marketplaces: Folders whose plugins this runtime trusts.
+        listen: The address at which invited machines can join, as `tcp://HOST[:PORT]`.
+        on: Where to start more machines: `ssh:HOST,HOST`, `slurm`, `ray`, `ray:ADDRESS`, a
+            cluster in `config.toml`, or several of these.
+        supervision: The restart rules for actors that have no parent.
+        transport: The kind of socket that connects the nodes of this machine.
+        stdout: The file descriptor that the other nodes print to.
+
+    Raises:
+        ClusterError: A cluster in `on` cannot be started.
     """
     clusters = tuple(filter(None, [on] if isinstance(on, str) else on))
     network = None
@@ -248,17 +299,17 @@ async def open_runtime(
         network=network,
         stdout=stdout,
     )
-    # Machines are released last, so that their actors stop as local ones do, instead of moving.
-    async with launching as fleet, opening as system:
+    # Machines are released last. Their actors then stop like local ones, and are not moved.
+    async with launching as provisioner, opening as system:
         runtime = system.attached(Runtime)
         client = client_of(runtime)
         with advertised(system.control_address):
             try:
-                if network and fleet:
+                if network and provisioner:
                     client.cluster_options = ClusterOptions(
                         listen=f"tcp://{network.host}:{network.port}", on=clusters
                     )
-                    await fleet.start(accept_machines(system))
+                    await provisioner.start(accept_machines(system))
                 if folders:
                     await client.start_service(folders)
                 yield runtime

@@ -20,6 +20,7 @@ from ..client.error_codes import explained
 from ..client.options import RunOptions, job_options, resolution_of, setup_of
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
+from ..client.task import result_event
 from ..plugins.resolution.loader import Loader
 from ..plugins.store.snapshots import Leases
 from ..supervisor.messages import GetCall, WrongRequest
@@ -98,7 +99,7 @@ class ToolHandlers:
         runtime, arguments = self._runtime, params.arguments or {}
         if params.name == CANCEL.name:
             await (task := runtime.task(arguments["task"])).cancel()
-            result = (await task.wait()).event()
+            result = result_event(await task.wait())
             return tool_result(result).model_copy(update={"is_error": False})
         with trio.CancelScope(shield=True):  # Or a task could begin whose id nobody knows.
             if params.request_state:

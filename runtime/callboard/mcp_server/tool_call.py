@@ -22,6 +22,7 @@ from callboard_actors.protocol.events import (
 
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
+from ..client.task import result_event, result_from
 from ..formatting.text import subject
 from ..supervisor.messages import Cursor, Questions, Watch, WrongRequest
 from .replies import answer_in, form, tool_result
@@ -115,7 +116,7 @@ class ToolCallSession:
                 if report := batch.report:
                     nursery.cancel_scope.cancel()
                     break
-        return self.runtime.task(place.task).result_of(report).event()
+        return result_event(result_from(place.task, report))
 
     async def _beat(self) -> None:
         while True:

@@ -19,6 +19,7 @@ from callboard_bus import CallboardError
 
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
+from ..client.task import result_event, result_from
 from ..supervisor.messages import Batch, Cursor, Watch
 
 EVENT_ID = r"^[0-9]{1,15}\.[0-9]{1,15}\.[0-9]{1,15}$"
@@ -82,7 +83,7 @@ async def _chunks(runtime: Runtime, task: str, position: Position) -> AsyncItera
         if chunk := "".join(_frame(event, position) for event in position.advance(batch)):
             yield chunk
         if batch.report:
-            yield _frame(runtime.task(task).result_of(batch.report).event(), position)
+            yield _frame(result_event(result_from(task, batch.report)), position)
             return
         cursor = batch.cursor
 

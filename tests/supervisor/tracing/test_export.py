@@ -40,7 +40,7 @@ def assert_one_whole_trace(spans):
 async def run(task, **options):
     async with callboard.open_runtime(2, marketplaces=[OFFICE]) as runtime:
         started = await runtime.start(task, **options)
-        return await started.attend(lambda question: "yes"), await started.show()
+        return await started.wait(on_question=lambda question: "yes"), await started.show()
 
 
 def family(task):

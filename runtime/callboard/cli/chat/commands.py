@@ -13,6 +13,7 @@ from callboard_actors.models.names import context_window
 from callboard_actors.protocol.chat import Usage
 from callboard_actors.protocol.tools import Policy
 
+from ...client.conversation import start_compaction
 from ...client.error_codes import UsageError
 from ...formatting.text import brief, count
 from ..tasks import tree_rows
@@ -169,8 +170,7 @@ async def _tasks(chat: Chat, id: str) -> CommandReply:
 async def _model(chat: Chat, name: str) -> CommandReply:
     """Show the model, or change it."""
     if name:
-        await chat.conversation.configure({"model": name})
-        await chat.refresh()
+        await chat.configure({"model": name})
     model = chat.setup.job.model
     return CommandReply({"model": model}, f"The model is {model or 'not set'}.")
 
@@ -181,8 +181,7 @@ async def _approval(chat: Chat, policy: str) -> CommandReply:
     if policy:
         if policy not in (known := get_args(Policy)):
             raise UsageError("usage", f"There is no policy {policy!r}. Choose {', '.join(known)}.")
-        await chat.conversation.configure({"approval": cast(Policy, policy)})
-        await chat.refresh()
+        await chat.configure({"approval": cast(Policy, policy)})
     job = chat.setup.job
     text = f"The policy is {job.approval}."
     text += f" These need no approval: {', '.join(job.allowed)}." * bool(job.allowed)
@@ -223,7 +222,7 @@ async def _stats(chat: Chat, _: str) -> CommandReply:
 @_command("compact")
 async def _compact(chat: Chat, _: str) -> CommandReply:
     """Have the model go on from a summary. The journal keeps the whole."""
-    result = await follow(chat, await chat.conversation.start_compacting(), "Summarising")
+    result = await follow(chat, await start_compaction(chat.conversation), "Summarising")
     if result["status"] != "done":
         return CommandReply({"summary": None, "error": result["error"]}, shortfall(result))
     if not (summary := result["answer"]):

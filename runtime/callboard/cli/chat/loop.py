@@ -48,10 +48,10 @@ async def converse(chat: Chat, options: RunOptions, resume: str) -> int:
 
 async def _reopen(chat: Chat, name: str, options: RunOptions) -> None:
     await chat.enter_earlier(name)
-    await chat.conversation.configure(options)
+    await chat.configure(options)
     if "add" in options or "remove" in options:
         await chat.conversation.change(add=options.get("add", ()), remove=options.get("remove", ()))
-    await chat.refresh()
+        await chat.refresh()
     job, flow = chat.setup.job, options.get("flow", "")
     cwd = os.path.abspath(os.path.expanduser(options.get("cwd", ".")))
     differences = {

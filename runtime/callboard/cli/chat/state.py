@@ -8,10 +8,11 @@ from callboard_actors.flows.transcript import COMPACT, transcript
 from callboard_actors.protocol.messages import Turn, all_turns
 from callboard_actors.protocol.specs import Resolution
 
-from ...client.conversation import Conversation
+from ...client.conversation import Conversation, store_options
 from ...client.error_codes import UsageError
+from ...client.options import RunOptions
 from ...client.runtime import Runtime
-from ...client.service_client import client_of
+from ...client.service_client import ServiceClient, client_of
 from ...client.task import id_of
 from ...formatting.exit_status import DONE
 from ...journal.projections import Summary
@@ -39,15 +40,24 @@ class Chat:
     setup: Setup = field(init=False)
     resolution: Resolution = field(init=False)
 
+    @property
+    def _service(self) -> ServiceClient:
+        return client_of(self.runtime)
+
     async def enter(self, id: str) -> None:
         """Make that conversation the current one. Every option that it has is in its journal."""
-        setup = await client_of(self.runtime).request(requests.GetSetup(id=id))
+        setup = await self._service.request(requests.GetSetup(id=id))
         frozen = requests.GetTaskResolution(id=id, checksum=setup.job.resolution)
-        self.setup, self.resolution = setup, await client_of(self.runtime).request(frozen)
+        self.setup, self.resolution = setup, await self._service.request(frozen)
         self.conversation = Conversation(self.runtime, id, setup.key, {}, {})
 
     async def refresh(self) -> None:
         await self.enter(self.conversation.id)
+
+    async def configure(self, options: RunOptions) -> None:
+        """Change the stored options of the current conversation."""
+        await store_options(self.runtime, self.conversation.id, options)
+        await self.refresh()
 
     async def enter_earlier(self, name: str) -> None:
         """`name` is a conversation's id or key, the id of one of its tasks, or `last`."""
@@ -67,9 +77,7 @@ class Chat:
     async def enter_new(self) -> None:
         """One with the same options, and no messages."""
         setup = self.setup.model_copy(update={"key": ""})
-        await self.enter(
-            id_of(await client_of(self.runtime).request(requests.OpenConversation(setup=setup)))
-        )
+        await self.enter(id_of(await self._service.request(requests.OpenConversation(setup=setup))))
 
     async def greet(self) -> None:
         """Show which conversation this is, and find where it had got to."""
@@ -91,9 +99,7 @@ class Chat:
             self.view.warn(problem.message)
 
     async def turns(self) -> list[Turn]:
-        return await all_turns(
-            client_of(self.runtime).request, requests.Transcript(id=self.conversation.id)
-        )
+        return await all_turns(self._service.request, requests.Transcript(id=self.conversation.id))
 
     async def conversations(self) -> dict[str, list[Summary]]:
         """The messages of each that has any. The one that was used last comes last."""

@@ -12,7 +12,7 @@ from callboard_actors.protocol.events import (
     TaskInfo,
 )
 
-from ...client.task import Task
+from ...client.task import Task, result_event
 from ...supervisor.messages import WrongRequest
 from ..display.events import Display
 from .reading import InputInterrupted
@@ -48,7 +48,7 @@ class _Turn:
             nursery.cancel_scope.cancel()
         if self._stopped:  # Its background tasks are over, and later messages wait behind it.
             await self._task.cancel()
-            return (await self._task.wait()).event()
+            return result_event(await self._task.wait())
         assert self._result is not None
         if self._result["status"] in ("pending", "waiting"):
             raise Unfinished(self._result)
@@ -93,7 +93,7 @@ class _Turn:
         except InputInterrupted:
             await self._task.cancel()
         except EOFError:
-            self._result = (await self._task.wait(unattended=True)).event()
+            self._result = result_event(await self._task.wait(unattended=True))
             turn.cancel()
 
     async def _ask(self, question: QuestionEvent) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...client.conversation import Conversation
+from ...client.conversation import Conversation, start_message
 from ...client.service_client import client_of
 from ...journal.projections import Summary
 from ...supervisor.messages import GetSetup
@@ -80,7 +80,7 @@ async def send_message(service: Service, id: str, body: NewMessage) -> Created:
     require(body.message, "message")
     conversation = await _conversation(service, id)
     reserved = await recovery.reserve(service.runtime, conversation.id)
-    task = await conversation.start(body.message, reserved=reserved)
+    task = await start_message(conversation, body.message, reserved)
     return Created(id=task.id)
 
 

@@ -132,8 +132,8 @@ async def test_untrusted_it_runs_nothing_and_redirects_nothing(sample, home, mon
         before = set(sample.rglob("*"))
         async with callboard.open_runtime() as runtime:
             task = await runtime.start("Count", cwd=sample)
-            assert "Allow shell_bash?" in (await task.attend()).questions[0]["text"]
-            result = await task.attend(lambda question: True)
+            assert "Allow shell_bash?" in (await task.wait(unattended=True)).questions[0]["text"]
+            result = await task.wait(on_question=lambda question: True)
             [warning] = await warnings_of(task)
 
     assert result.answer.strip() == "pasture=none"
@@ -171,7 +171,7 @@ async def test_a_resumed_run_keeps_its_project(sample, tmp_path):
     async with callboard.open_runtime() as runtime:
         await runtime.prune()
         assert set(gone.parent.iterdir()) == needed
-        result = await (await runtime.resume(waiting.task)).attend(lambda question: "yes")
+        result = await (await runtime.resume(waiting.task)).wait(on_question=lambda question: "yes")
     assert "Echo: hi" in result.answer
     assert "north" in result.answer
 
