@@ -15,10 +15,7 @@ import pytest
 
 from callboard_actors.execution.serialization import jsonable
 from callboard_actors.models.names import choose_model
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-    TaskInfo,
-)
+from callboard_actors.protocol.events import QuestionEvent, TaskInfo
 
 from .client.options import RunOptions
 from .client.runtime import open_runtime

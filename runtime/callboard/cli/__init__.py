@@ -1,4 +1,4 @@
-"""The `callboard` command. Only the sub-command that was asked for is imported."""
+"""The `callboard` command. It imports only the subcommand that was requested."""
 
 import gc
 import io
@@ -13,7 +13,7 @@ import typer
 
 from ..client.error_codes import UsageError
 from ..formatting.exit_status import DONE, FAILED, INTERRUPTED, WRONG
-from .output import refuse
+from .output import report_error
 
 COMMANDS = {
     "run": ("run:run", "Run a task with an agent, a flow or a workflow."),
@@ -29,30 +29,32 @@ COMMANDS = {
     "doctor": ("doctor:doctor", "Check this machine for what breaks on clusters."),
     "plugin": ("plugin:app", "Write, install, trust and inspect plugins."),
 }
-"""For each name, its function or `Typer` in this package, and its line in `--help`."""
+"""For each subcommand: its function or `Typer` in this package, and its summary in `--help`."""
 
 
 def main() -> NoReturn:
+    """Run the command in `sys.argv`, and exit with its status."""
     # Imports create many objects and almost no garbage. This threshold is above the one in
     # `callboard_actors.core.gc_settings`, so opening a runtime leaves it unchanged.
     gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error already does.
+        sys.stdout.reconfigure(errors="backslashreplace")  # Standard error does this by default.
     try:
         status = dispatch(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exiting would flush.
+        # Python flushes stdout at exit, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = FAILED
-    gc.freeze()  # Or exiting would collect every module and class, one at a time.
+    gc.freeze()  # This skips the slow collection of every module and class at exit.
     sys.exit(status)
 
 
 def dispatch(arguments: Sequence[str]) -> int:
-    """Run one command, and give its exit status."""
+    """Run one command, and return its exit status."""
     if list(arguments) == ["--version"]:
         from importlib.metadata import version
 
@@ -66,14 +68,15 @@ def dispatch(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     except typer.TyperException as error:
         if as_json or not hasattr(error, "show"):
-            return refuse(UsageError("usage", error.format_message()), as_json)
+            return report_error(UsageError("usage", error.format_message()), as_json)
         error.show()
         return WRONG
     except Exception as error:
-        return refuse(error, as_json)
+        return report_error(error, as_json)
 
 
 def _app(wanted: str) -> typer.Typer:
+    """Build the typer app. Every subcommand except `wanted` is a placeholder for `--help`."""
     app = typer.Typer(
         help="LLM agents, subagents, tools and hooks as supervised actors.",
         epilog="Every command takes --json and --help. callboard --version prints the version.",
@@ -81,8 +84,8 @@ def _app(wanted: str) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name, (place, summary) in COMMANDS.items():
-        module, _, attribute = place.partition(":")
+    for name, (location, summary) in COMMANDS.items():
+        module, _, attribute = location.partition(":")
         found = (
             getattr(import_module(f".{module}", __name__), attribute) if name == wanted else None
         )

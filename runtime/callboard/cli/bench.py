@@ -1,4 +1,4 @@
-"""`callboard bench`."""
+"""`callboard bench`: puts load on a tool, and reports the measurements."""
 
 import sys
 from contextlib import nullcontext
@@ -8,49 +8,51 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from ..formatting.exit_status import DONE, FAILED, INTERRUPTED
-from .options import HERE, Add, Cwd, From, Json, Many, Remove, read_arguments
+from .options import HERE, Add, Cwd, From, Json, Remove, Repeated, read_arguments
 from .output import print_json
-from .session import in_runtime
+from .runtime import in_runtime
 
 if TYPE_CHECKING:
     from ..bench.plan import BenchOptions
 
-Text = str | None
-File = Path | None
+OptionalText = str | None
+OptionalFile = Path | None
 
 
-def _takes(metavar: str, help: str) -> Any:
+def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
 def bench(
-    mcp: Annotated[Text, _takes("COMMAND", "Start this MCP server, and load it.")] = None,
-    url: Annotated[Text, _takes("ADDRESS", "Load the MCP server that listens here.")] = None,
-    agent: Annotated[Text, _takes("REF", "Load an agent's tools, with its hooks.")] = None,
-    tool: Annotated[Text, _takes("NAME", "The tool to call.")] = None,
-    args: Annotated[Text, _takes("JSON", "Its arguments. - reads standard input.")] = None,
-    mix: Annotated[File, _takes("FILE", "JSON Lines of tool, args and weight.")] = None,
+    mcp: Annotated[OptionalText, _option("COMMAND", "Start this MCP server, and load it.")] = None,
+    url: Annotated[
+        OptionalText, _option("ADDRESS", "Load the MCP server that listens here.")
+    ] = None,
+    agent: Annotated[OptionalText, _option("REF", "Load an agent's tools, with its hooks.")] = None,
+    tool: Annotated[OptionalText, _option("NAME", "The tool to call.")] = None,
+    args: Annotated[OptionalText, _option("JSON", "Its arguments. - reads standard input.")] = None,
+    mix: Annotated[OptionalFile, _option("FILE", "JSON Lines of tool, args and weight.")] = None,
     concurrency: Annotated[
-        Text, _takes("N,N", "Callers that each wait for their reply. Default 1.")
+        OptionalText, _option("N,N", "Callers that each wait for their reply. Default 1.")
     ] = None,
-    rate: Annotated[Text, _takes("N,N", "Calls a second, answered or not.")] = None,
-    duration: Annotated[Text, _takes("SECONDS", "For each level. Default 10.")] = None,
-    warmup: Annotated[Text, _takes("SECONDS", "Uncounted load before each level.")] = None,
-    timeout: Annotated[Text, _takes("SECONDS", "For each call. Default 30.")] = None,
+    rate: Annotated[OptionalText, _option("N,N", "Calls a second, answered or not.")] = None,
+    duration: Annotated[OptionalText, _option("SECONDS", "For each level. Default 10.")] = None,
+    warmup: Annotated[OptionalText, _option("SECONDS", "Uncounted load before each level.")] = None,
+    timeout: Annotated[OptionalText, _option("SECONDS", "For each call. Default 30.")] = None,
     max_in_flight: Annotated[
-        int | None, _takes("N", "With --rate, more calls queue. Default 1000.")
+        int | None, _option("N", "With --rate, more calls queue. Default 1000.")
     ] = None,
-    replicas: Annotated[int | None, _takes("N", "Copies of the --mcp server.")] = None,
-    bearer_env: Annotated[Text, _takes("VAR", "Holds the token for --url.")] = None,
-    pass_env: Annotated[Many, _takes("VAR", "A secret that --mcp may have.")] = None,
+    replicas: Annotated[int | None, _option("N", "Copies of the --mcp server.")] = None,
+    bearer_env: Annotated[OptionalText, _option("VAR", "Holds the token for --url.")] = None,
+    pass_env: Annotated[Repeated, _option("VAR", "A secret that --mcp may have.")] = None,
     marketplaces: From = None,
     add: Add = None,
     remove: Remove = None,
     cwd: Cwd = HERE,
-    compare: Annotated[File, _takes("FILE", "The --json of an earlier run.")] = None,
-    report: Annotated[File, _takes("FILE", "Write an HTML report.")] = None,
-    max_p99: Annotated[Text, _takes("MS", "Fail if a level's p99 is higher.")] = None,
-    max_errors: Annotated[Text, _takes("N|P%", "Fail if a level has more.")] = None,
+    compare: Annotated[OptionalFile, _option("FILE", "The --json of an earlier run.")] = None,
+    report: Annotated[OptionalFile, _option("FILE", "Write an HTML report.")] = None,
+    max_p99: Annotated[OptionalText, _option("MS", "Fail if a level's p99 is higher.")] = None,
+    max_errors: Annotated[OptionalText, _option("N|P%", "Fail if a level has more.")] = None,
     as_json: Json = False,
 ) -> int:
     """Load a tool at each level in turn, and report throughput, latency and errors.
@@ -85,4 +87,6 @@ def _run(options: "BenchOptions", as_json: bool) -> int:
         print_json(result.model_dump(mode="json"))
     else:
         print_result(result, plan.report)
-    return INTERRUPTED if interrupted else DONE if result.passed else FAILED
+    if interrupted:
+        return INTERRUPTED
+    return DONE if result.passed else FAILED

@@ -1,4 +1,4 @@
-"""`callboard experiment`."""
+"""`callboard experiment`: runs an experiment, or scores its trials again."""
 
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..formatting.exit_status import DONE, FAILED
 from ..formatting.text import count, plain, table
 from . import options as shared
 from .output import note, print_json
-from .session import in_runtime
+from .runtime import in_runtime
 
 if TYPE_CHECKING:
     from ..experiments.results import ExperimentResult

@@ -1,4 +1,4 @@
-"""`callboard node`."""
+"""`callboard node`: creates and revokes invites, and joins this machine to a supervisor."""
 
 import math
 import signal
@@ -13,7 +13,7 @@ import typer
 from ..client.error_codes import UsageError
 from ..formatting.exit_status import DONE
 from ..formatting.text import command
-from .options import HERE, Json, Many
+from .options import HERE, Json, Repeated
 from .output import note, print_json
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Invite other machines, join one, or shut one out.", no_args_is_help=True)
 
-_FILE = Path("callboard-join.json")
+_DEFAULT_FILE = Path("callboard-join.json")
 
 
 def _option(flag: str, metavar: str, help: str, **more: Any) -> Any:
@@ -32,7 +32,7 @@ def _option(flag: str, metavar: str, help: str, **more: Any) -> Any:
 @app.command()
 def invite(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help=f"By default, {_FILE}.")
+        Path | None, typer.Argument(metavar="[FILE]", help=f"By default, {_DEFAULT_FILE}.")
     ] = None,
     name: Annotated[str, _option("--name", "NAME", "What to revoke it by.")] = "",
     listen: Annotated[
@@ -46,7 +46,7 @@ def invite(
     from ..cluster import access, invites
 
     issued = trio.run(access.invite, name, listen)
-    if file := file or (None if as_json else _FILE):
+    if file := file or (None if as_json else _DEFAULT_FILE):
         try:
             issued.write(file)
         except BaseException:
@@ -62,7 +62,9 @@ def invite(
 @app.command()
 def join(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `callboard node invite`.")],
-    label: Annotated[Many, _option("--label", "LABEL", "Take work with this placement.")] = None,
+    label: Annotated[
+        Repeated, _option("--label", "LABEL", "Take work with this placement.")
+    ] = None,
     workspace: Annotated[Path, _option("--workspace", "DIR", "For tools placed here.")] = HERE,
     name: Annotated[str, _option("--name", "NAME", "By default, the host's name.")] = "",
     nodes: Annotated[int, _option("--nodes", "N", "Worker nodes.", min=1, max=256)] = 1,
@@ -82,7 +84,7 @@ def join(
 
     from ..cluster.node_agent import DRAIN_AHEAD, JoinOptions, JoinSession
 
-    if (end := _moment(until)) - time.time() <= DRAIN_AHEAD:
+    if (end := _parse_time(until)) - time.time() <= DRAIN_AHEAD:
         raise UsageError("usage", f"--until must be over {DRAIN_AHEAD:g} s away, to allow a drain.")
     labels = tuple(dict.fromkeys(label or ()))
 
@@ -92,15 +94,18 @@ def join(
         else:
             print(f"Joined as {welcome.name}, with {', '.join(welcome.nodes)}.", flush=True)
 
-    terms = JoinOptions(
+    options = JoinOptions(
         file, name, labels, workspace, nodes, listen, grace, end, sys.stderr.fileno()
     )
-    trio.run(_until_signal, JoinSession(terms, joined, note))
+    trio.run(_until_signal, JoinSession(options, joined, note))
     return DONE
 
 
-async def _until_signal(membership: "JoinSession") -> None:
-    """SIGTERM only ever drains, as schedulers may repeat it. A second Ctrl-C does not wait."""
+async def _until_signal(session: "JoinSession") -> None:
+    """Run the session, and drain it on a signal. A second Ctrl-C ends it immediately.
+
+    SIGTERM always drains, because schedulers may send it more than once.
+    """
     import trio
 
     from callboard_bus import background
@@ -111,23 +116,23 @@ async def _until_signal(membership: "JoinSession") -> None:
             if leaving and number == signal.SIGINT:
                 scope.cancel()
             leaving = True
-            membership.leave()
+            session.leave()
 
     with (
         trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
         trio.CancelScope() as scope,
     ):
         async with background(listen):
-            await membership.run()
+            await session.run()
     if scope.cancelled_caught:
         raise KeyboardInterrupt
 
 
-def _moment(text: str) -> float:
-    """A Unix time. With no text, it never comes."""
+def _parse_time(text: str) -> float:
+    """Parse the value of `--until` as a Unix time. Return infinity if it is empty."""
     try:
         if text.removeprefix("+").replace(".", "", 1).isdecimal():
-            return float(text) + time.time() * text.startswith("+")
+            return time.time() + float(text) if text.startswith("+") else float(text)
         return datetime.fromisoformat(text).timestamp() if text else math.inf
     except ValueError:
         forms = "a time such as 2030-01-31T18:00, a Unix time, or +SECONDS"

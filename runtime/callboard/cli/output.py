@@ -1,4 +1,4 @@
-"""What every command prints, and the status that it exits with."""
+"""Prints the output and the errors of commands, with control characters escaped."""
 
 import json
 import sys
@@ -14,18 +14,18 @@ def print_json(data: Any) -> None:
 
 
 def print_value(value: Any) -> None:
-    """Text as it is, and data as indented JSON."""
+    """Print text as it is, and any other value as indented JSON."""
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     print(plain(text).removesuffix("\n"), flush=True)
 
 
 def note(text: str) -> None:
-    """Tell the person something that is not the command's output."""
+    """Print a message for the user on standard error, apart from the command's output."""
     print(plain(text), file=sys.stderr, flush=True)
 
 
 def show(lines: Iterable[str], stream: TextIO) -> None:
-    """Text from elsewhere can neither move the cursor nor pass for a line of ours."""
+    """Print lines so that untrusted text can neither move the cursor nor start a new line."""
     for line in lines:
         print(line if line.isprintable() else "".join(map(_visible, line)), file=stream)
     stream.flush()
@@ -37,8 +37,8 @@ def _visible(character: str) -> str:
     return " " if character in "\n\t" else character.encode("unicode_escape").decode()
 
 
-def refuse(error: BaseException, as_json: bool) -> int:
-    """Report an error and give the exit status. One that is a bug is raised again."""
+def report_error(error: BaseException, as_json: bool) -> int:
+    """Print an error, and return the exit status. An unexpected error is raised again."""
     from callboard_bus.errors import unwrap_group
 
     status, problems = explained(unwrap_group(error))

@@ -1,4 +1,4 @@
-"""`callboard plugin`. The work is imported only by the command that does it."""
+"""`callboard plugin`: manages plugins. Each subcommand imports only the modules that it uses."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ app = typer.Typer(help="Write, install, trust and inspect plugins.", no_args_is_
 Name = Annotated[str, typer.Argument(help="An installed marketplace.", metavar="NAME")]
 
 _FAILURES = ("fetch_failed", "snapshot_failed", "file_error")
-"""Not the user's mistake, so the exit status is 1 and not 2."""
+"""The error codes that are not the user's mistake. Their exit status is 1, not 2."""
 
 
 @app.command()
@@ -30,7 +30,7 @@ def new(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = 
     """Write a small marketplace that works, to start from."""
     from ..plugins import commands
 
-    _finish(as_json, lambda: commands.new(folder))
+    _run_and_report(as_json, lambda: commands.new(folder))
 
 
 @app.command()
@@ -38,8 +38,8 @@ def check(path: Path, as_json: Json = False) -> None:
     """Report every problem in a marketplace or a project, which runs its code."""
     from ..plugins import commands
 
-    examine = commands.check_project if commands.is_only_a_project(path) else commands.check
-    _finish(as_json, _in_trio(lambda: examine(path)))
+    validate = commands.check_project if commands.is_only_a_project(path) else commands.check
+    _run_and_report(as_json, _in_trio(lambda: validate(path)))
 
 
 @app.command()
@@ -52,7 +52,7 @@ def install(
     from ..plugins import reports
     from ..plugins.store import install
 
-    _finish(as_json, lambda: reports.changed(install.install(source, ref)))
+    _run_and_report(as_json, lambda: reports.changed(install.install(source, ref)))
 
 
 @app.command()
@@ -64,7 +64,7 @@ def trust(
     """Show what a marketplace would run, and let it. The NAME . is this folder's project."""
     from ..plugins import commands
 
-    def agree(lines: list[str]) -> None:
+    def confirm(lines: list[str]) -> None:
         if not as_json:
             show(lines, sys.stdout)
             if sys.stdin.isatty() and not yes:
@@ -73,10 +73,12 @@ def trust(
     async def work() -> "CommandReport":
         workspace = commands.workspace_named(name)
         return await (
-            commands.trust_project(workspace, agree) if workspace else commands.trust(name, agree)
+            commands.trust_project(workspace, confirm)
+            if workspace
+            else commands.trust(name, confirm)
         )
 
-    _finish(as_json, _in_trio(work))
+    _run_and_report(as_json, _in_trio(work))
 
 
 @app.command()
@@ -85,7 +87,7 @@ def update(name: Name, as_json: Json = False) -> None:
     from ..plugins import reports
     from ..plugins.store import install
 
-    _finish(as_json, lambda: reports.changed(install.update(name)))
+    _run_and_report(as_json, lambda: reports.changed(install.update(name)))
 
 
 @app.command()
@@ -97,7 +99,7 @@ def uninstall(name: Name, as_json: Json = False) -> None:
         workspace = commands.workspace_named(name)
         return commands.distrust_project(workspace) if workspace else commands.uninstall(name)
 
-    _finish(as_json, work)
+    _run_and_report(as_json, work)
 
 
 @app.command("list")
@@ -105,7 +107,7 @@ def list_plugins(as_json: Json = False) -> None:
     """List the installed plugins, your own and this folder's project."""
     from ..plugins import commands
 
-    _finish(as_json, lambda: commands.plugins(os.getcwd()))
+    _run_and_report(as_json, lambda: commands.plugins(os.getcwd()))
 
 
 @app.command()
@@ -113,7 +115,7 @@ def agents(folders: From = None, as_json: Json = False) -> None:
     """List the agents that can be run."""
     from ..plugins import commands
 
-    _finish(as_json, _in_trio(lambda: commands.agents(folders or ())))
+    _run_and_report(as_json, _in_trio(lambda: commands.agents(folders or ())))
 
 
 @app.command()
@@ -130,7 +132,7 @@ def resolve(
     from ..plugins import commands
 
     request = _request(agent, add, remove, folders, model)
-    _finish(as_json, _in_trio(lambda: commands.resolve(request, show_prompt=prompt)))
+    _run_and_report(as_json, _in_trio(lambda: commands.resolve(request, show_prompt=prompt)))
 
 
 @app.command()
@@ -146,7 +148,9 @@ def save_agent(
     """Save an agent, with plugins added and removed, as user/ID."""
     from ..plugins import commands
 
-    _finish(as_json, _in_trio(lambda: commands.save_agent(id, _request(parent, add, remove))))
+    _run_and_report(
+        as_json, _in_trio(lambda: commands.save_agent(id, _request(parent, add, remove)))
+    )
 
 
 def _request(
@@ -169,6 +173,8 @@ def _request(
 
 
 def _in_trio(work: Callable[[], Awaitable["CommandReport"]]) -> Callable[[], "CommandReport"]:
+    """Wrap an async function in a plain function that runs it under trio."""
+
     def run() -> "CommandReport":
         import trio
 
@@ -182,7 +188,8 @@ def _in_trio(work: Callable[[], Awaitable["CommandReport"]]) -> Callable[[], "Co
     return run
 
 
-def _finish(as_json: bool, work: Callable[[], "CommandReport"]) -> None:
+def _run_and_report(as_json: bool, work: Callable[[], "CommandReport"]) -> None:
+    """Run `work`, print its report or its errors, and exit with the matching status."""
     from callboard_actors.protocol.specs import Problem
 
     from ..plugins.records import PluginError
@@ -190,8 +197,8 @@ def _finish(as_json: bool, work: Callable[[], "CommandReport"]) -> None:
     try:
         report = work()
     except (PluginError, OSError) as error:
-        plain = Problem(code="file_error", message=f"{error}. Fix that and try again.")
-        problems = error.problems if isinstance(error, PluginError) else (plain,)
+        file_error = Problem(code="file_error", message=f"{error}. Fix that and try again.")
+        problems = error.problems if isinstance(error, PluginError) else (file_error,)
         if as_json:
             print_json({"errors": [problem.model_dump() for problem in problems]})
         else:

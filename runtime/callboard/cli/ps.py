@@ -1,4 +1,4 @@
-"""`callboard ps`."""
+"""`callboard ps`: lists the nodes and actors that are running."""
 
 import sys
 
@@ -13,16 +13,16 @@ def ps(as_json: Json = False) -> None:
 
     from ..supervisor.discovery import system_statuses
 
-    roster = trio.run(system_statuses)
+    status = trio.run(system_statuses)
     if as_json:
-        print_json(roster.model_dump())
-    elif not roster.nodes:
+        print_json(status.model_dump())
+    elif not status.nodes:
         note("Nothing is running.")
     else:
-        nodes = ((n.name, n.host, n.pid, n.load, ",".join(n.labels)) for n in roster.nodes)
+        nodes = ((n.name, n.host, n.pid, n.load, ",".join(n.labels)) for n in status.nodes)
         actors = (
             (actor.name, actor.kind, actor.node or f"waiting {actor.waiting}", actor.restarts)
-            for actor in roster.actors
+            for actor in status.actors
         )
         show([*table(("NODE", "HOST", "PID", "LOAD", "LABELS"), *nodes), ""], sys.stdout)
         show(table(("ACTOR", "KIND", "NODE", "RESTARTS"), *actors), sys.stdout)

@@ -1,4 +1,4 @@
-"""Putting a task's questions to the person at the terminal, one at a time."""
+"""Asks the user a task's questions at the terminal."""
 
 from __future__ import annotations
 
@@ -17,32 +17,31 @@ from .display.events import Display
 from .output import note
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        Event,
-        QuestionEvent,
-    )
+    from callboard_actors.protocol.events import Event, QuestionEvent
 
     from ..client.runtime import Runtime
 
-_LONGEST_LINE = 65536
+_MAX_LINE_LENGTH = 65536
 
 
-class Asker:
+class TerminalPrompter:
+    """Queues a task's questions, and prompts for their answers one at a time."""
+
     def __init__(self, runtime: Runtime, display: Display) -> None:
         self._runtime, self._display = runtime, display
         self._send, self._receive = trio.open_memory_channel["QuestionEvent"](math.inf)
         self._open: dict[str, trio.CancelScope] = {}
 
-    def notice(self, event: Event) -> None:
-        """Queue a new question, or take back one that was answered elsewhere or cancelled."""
+    def on_event(self, event: Event) -> None:
+        """Queue a new question, or withdraw one that was answered elsewhere or cancelled."""
         if event["type"] == "question":
             self._open[event["task"]] = trio.CancelScope()
             self._send.send_nowait(event)
         elif event["type"] == "finished" and (scope := self._open.get(event["task"])):
             scope.cancel()
 
-    async def ask_until_hangup(self) -> None:
-        """Returns when the terminal's input ends, as on Ctrl-D."""
+    async def ask_until_eof(self) -> None:
+        """Ask the queued questions until the terminal's input ends, as it does on Ctrl-D."""
         with suppress(EOFError):
             async for question in self._receive:
                 scope = self._open[question["task"]]
@@ -68,11 +67,11 @@ async def _read_line(prompt: str) -> str:
     try:
         await trio.lowlevel.wait_readable(sys.stdin)
     except trio.Cancelled:
-        with suppress(termios.error):  # Half an answer must not become part of the next one.
+        with suppress(termios.error):  # Partial input must not become part of the next answer.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
         note("(no longer asked here)")
         raise
-    if not (line := os.read(sys.stdin.fileno(), _LONGEST_LINE)):
+    if not (line := os.read(sys.stdin.fileno(), _MAX_LINE_LENGTH)):
         note("")
         raise EOFError
     return line.decode(errors="replace").removesuffix("\n")

@@ -1,4 +1,4 @@
-"""`callboard serve`."""
+"""`callboard serve`: runs the HTTP server and the web board."""
 
 import os
 import re
@@ -9,15 +9,17 @@ import typer
 
 from ..client.error_codes import UsageError
 from ..formatting.text import count
-from . import options as shared
+from .options import Repeated, SharedOptions, with_shared_options
 from .output import note, print_json
-from .session import in_runtime
+from .runtime import in_runtime
 
 if TYPE_CHECKING:
     from ..client.runtime import Runtime
 
 
+@with_shared_options(without=("flow", "flow_options", "workflow", "add", "remove"))
 def serve(
+    shared: SharedOptions,
     port: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, max=65535, help="0 for any. By default 7420, if free."),
@@ -26,20 +28,8 @@ def serve(
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Traffic is not encrypted.")
     ] = "127.0.0.1",
     allow_host: Annotated[
-        shared.Many, typer.Option(metavar="NAME", help="Another name to answer to, as a proxy's.")
+        Repeated, typer.Option(metavar="NAME", help="Another name to answer to, as a proxy's.")
     ] = None,
-    agent: shared.Agent = "",
-    model: shared.Model = "",
-    folders: shared.From = None,
-    approval: shared.Approval = "",
-    allow: shared.Allow = None,
-    limit: shared.Limit = None,
-    setting: shared.Setting = None,
-    cwd: shared.Cwd = shared.HERE,
-    nodes: shared.Nodes = 1,
-    listen: shared.Listen = "",
-    on: shared.On = None,
-    as_json: shared.Json = False,
 ) -> None:
     """Stay up, with a web board and an HTTP interface. Its unfinished work resumes on start.
 
@@ -50,26 +40,18 @@ def serve(
     from ..server.auth import LOOPBACK
 
     token = _token()
-    defaults = shared.run_options(
-        agent=agent,
-        model=model,
-        approval=approval,
-        allow=allow,
-        limit=limit,
-        setting=setting,
-        cwd=cwd,
-    )
+    defaults = shared.run_options()
 
     def announce(resumed: list[str]) -> None:
         url = _url(*listener.getsockname()[:2])
         board = f"{url}/#token={token}"
         if host not in LOOPBACK:
             note(f"warning: traffic to {host} is not encrypted. Prefer an ssh tunnel, or a proxy.")
-        if as_json:
+        if shared.as_json:
             print_json({"url": url, "token": token, "board": board, "resumed": resumed})
         else:
             print(f"The board is at {board}", flush=True)
-            resumption = f"Resumed {count(len(resumed), 'task')}. " * bool(resumed)
+            resumption = f"Resumed {count(len(resumed), 'task')}. " if resumed else ""
             note(f"{resumption}Ctrl-C ends the server. Unfinished work goes on at its next start.")
 
     async def work(runtime: "Runtime") -> None:
@@ -79,16 +61,16 @@ def serve(
             token=token,
             hosts=[host, *(allow_host or ())],
             defaults=defaults,
-            folders=tuple(os.path.abspath(folder.expanduser()) for folder in folders or ()),
+            folders=tuple(os.path.abspath(folder.expanduser()) for folder in shared.folders or ()),
             on_ready=announce,
         )
 
     with main.listen(host or "127.0.0.1", port) as listener:
-        in_runtime(work, nodes=nodes, listen=listen, on=on, folders=folders)
+        in_runtime(work, **shared.runtime_options())
 
 
 def _token() -> str:
-    """Taken out of the environment, so that no node or tool inherits it."""
+    """Return the server's token. Remove it from the environment, so that no child inherits it."""
     token = os.environ.pop("CALLBOARD_TOKEN", "") or secrets.token_urlsafe(32)
     if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
         raise UsageError("usage", "CALLBOARD_TOKEN needs 16 or more letters, digits, - or _.")

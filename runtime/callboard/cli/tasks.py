@@ -1,4 +1,4 @@
-"""`callboard tasks`. Each command works whether or not another process is running the task."""
+"""`callboard tasks`: inspects and controls tasks, even those that another process runs."""
 
 import sys
 import time
@@ -9,15 +9,13 @@ import typer
 
 from ..formatting.text import brief, command, count, subject, table
 from . import output
-from .display.call_tree import MARKS
-from .options import Json, Limit, Listen, Nodes, On, pairs
+from .display.call_tree import STATUS_SYMBOLS
+from .options import Json, Limit, Listen, Nodes, On, parse_pairs
 from .output import note, print_json
-from .session import in_runtime
+from .runtime import in_runtime
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        TaskInfo,
-    )
+    from callboard_actors.protocol.events import TaskInfo
 
     from ..client.runtime import Runtime
     from ..client.task import Task
@@ -56,24 +54,24 @@ def show(id: Id, as_json: Json = False) -> None:
 @app.command()
 def watch(id: Id, as_json: Json = False) -> int:
     """Follow a task from its start until it ends. Ctrl-C ends only the watching."""
-    from .session import follow
+    from .follow import follow
 
-    async def begin(runtime: "Runtime") -> "Task":
+    async def find(runtime: "Runtime") -> "Task":
         return runtime.task(id)
 
-    return follow(begin, as_json=as_json, watching=True)
+    return follow(find, as_json=as_json, watching=True)
 
 
 @app.command()
 def stop(id: Id, as_json: Json = False) -> None:
     """Pause a task: nothing new starts until it is resumed."""
-    _steer(id, "stop", as_json)
+    _stop_or_cancel(id, "stop", as_json)
 
 
 @app.command()
 def cancel(id: Id, as_json: Json = False) -> None:
     """End a task and all below it, for good."""
-    _steer(id, "cancel", as_json)
+    _stop_or_cancel(id, "cancel", as_json)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # An answer may be -1.
@@ -104,15 +102,15 @@ def resume(
 ) -> int:
     """Go on with a task that was stopped, was interrupted, or failed."""
     from ..cluster.saved_options import saved_cluster_options
-    from .session import follow
+    from .follow import follow
 
-    limits, reach = pairs("--limit", limit), saved_cluster_options(id)
+    limits, saved = parse_pairs("--limit", limit), saved_cluster_options(id)
     return follow(
         lambda runtime: runtime.resume(id, retry_lost=retry_lost, limits=limits),
         as_json=as_json,
         nodes=nodes,
-        listen=listen or reach.listen,
-        on=on or reach.on,
+        listen=listen or saved.listen,
+        on=on or saved.on,
     )
 
 
@@ -134,28 +132,31 @@ def prune(
         print(f"Deleted {count(len(ids), 'task')}.")
 
 
-def _steer(id: str, verb: str, as_json: bool) -> None:
-    async def steer(runtime: "Runtime") -> "TaskInfo":
+def _stop_or_cancel(id: str, verb: str, as_json: bool) -> None:
+    async def work(runtime: "Runtime") -> "TaskInfo":
         task = runtime.task(id)
         await (task.stop() if verb == "stop" else task.cancel())
         return await task.show()
 
-    task = in_runtime(steer)
+    task = in_runtime(work)
     if as_json:
         print_json({"task": id, "status": task["status"], "reason": task["reason"]})
     else:
-        print(f"{id}: {task['status']}" + f" ({brief(task['reason'])})" * bool(task["reason"]))
+        reason = f" ({brief(task['reason'])})" if task["reason"] else ""
+        print(f"{id}: {task['status']}{reason}")
 
 
 def tree_rows(task: "TaskInfo", depth: int = 0) -> Iterator[tuple[str, ...]]:
-    name = f"{'  ' * depth}{MARKS[task['status']]} {brief(task['label'] or task['target'], 40)}"
-    about = subject(task["kind"], task["input"])
+    """Yield the name, status, node, id and detail of `task` and of each call below it."""
+    symbol = STATUS_SYMBOLS[task["status"]]
+    name = f"{'  ' * depth}{symbol} {brief(task['label'] or task['target'], 40)}"
+    detail = subject(task["kind"], task["input"])
     if task["reason"] and task["kind"] != "question":
-        about = task["reason"]
-    yield name, task["status"], task["node"], task["id"], brief(about, 80)
+        detail = task["reason"]
+    yield name, task["status"], task["node"], task["id"], brief(detail, 80)
     for child in task["children"]:
         yield from tree_rows(child, depth + 1)
 
 
-def _date(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+def _date(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))

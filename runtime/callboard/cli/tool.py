@@ -1,4 +1,4 @@
-"""`callboard tool`."""
+"""`callboard tool`: lists, describes and calls an agent's tools without a model."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -8,14 +8,12 @@ import typer
 from ..client.error_codes import UsageError
 from ..formatting.text import brief, table
 from . import output
-from .options import HERE, Add, Agent, Cwd, From, Json, Remove, read_arguments, run_options
+from .options import SharedOptions, read_arguments, with_shared_options
 from .output import print_json, print_value
-from .session import in_runtime
+from .runtime import in_runtime
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        ResultEvent,
-    )
+    from callboard_actors.protocol.events import ResultEvent
     from callboard_actors.protocol.specs import Resolution, ToolSpec
 
     from ..client.runtime import Runtime
@@ -26,24 +24,20 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="From `callboard tool 
 
 _SHOWN = {"name", "plugin", "server", "description", "parameters", "read_only", "idempotent"}
 
+_with_options = with_shared_options(only=("agent", "folders", "add", "remove", "cwd", "as_json"))
+
 
 @app.command("list")
-def list_tools(
-    agent: Agent = "",
-    folders: From = None,
-    add: Add = None,
-    remove: Remove = None,
-    cwd: Cwd = HERE,
-    as_json: Json = False,
-) -> None:
+@_with_options
+def list_tools(shared: SharedOptions) -> None:
     """List the agent's tools."""
     from ..client.options import resolution_of
 
-    options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
-    resolution = in_runtime(lambda runtime: resolution_of(runtime, options, folders))
+    options = shared.run_options()
+    resolution = in_runtime(lambda runtime: resolution_of(runtime, options, shared.folders))
     for warning in resolution.warnings:
         output.note(f"warning {warning.code}: {warning.message}")
-    if as_json:
+    if shared.as_json:
         print_json({"tools": [tool.model_dump(include=_SHOWN) for tool in resolution.tools]})
     else:
         rows = ((tool.name, tool.plugin, brief(tool.description, 80)) for tool in resolution.tools)
@@ -51,64 +45,55 @@ def list_tools(
 
 
 @app.command()
-def show(
-    name: Name,
-    agent: Agent = "",
-    folders: From = None,
-    add: Add = None,
-    remove: Remove = None,
-    cwd: Cwd = HERE,
-    as_json: Json = False,
-) -> None:
+@_with_options
+def show(shared: SharedOptions, name: Name) -> None:
     """Show a tool's description and the schema of its arguments."""
     from ..client.options import resolution_of
 
-    options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
-    tool = _find(name, in_runtime(lambda runtime: resolution_of(runtime, options, folders)))
-    if as_json:
+    options = shared.run_options()
+    tool = _find_tool(
+        name, in_runtime(lambda runtime: resolution_of(runtime, options, shared.folders))
+    )
+    if shared.as_json:
         print_json(tool.model_dump(include=_SHOWN))
     else:
-        print_value(f"{tool.name}, from {tool.plugin}" + ", read-only" * tool.read_only)
+        print_value(f"{tool.name}, from {tool.plugin}{', read-only' if tool.read_only else ''}")
         print_value(tool.description)
         print_value(tool.parameters)
 
 
 @app.command()
+@_with_options
 def call(
+    shared: SharedOptions,
     name: Name,
     args: Annotated[
         str, typer.Option(metavar="JSON", help="An object. - reads it from standard input.")
     ] = "{}",
-    agent: Agent = "",
-    folders: From = None,
-    add: Add = None,
-    remove: Remove = None,
-    cwd: Cwd = HERE,
-    as_json: Json = False,
 ) -> int:
     """Call a tool and print its value. Hooks apply; approval does not, since you chose the call."""
     from ..client.options import resolution_of
     from ..formatting.hints import advice, exit_status
     from .display.events import Display
-    from .session import attend
+    from .follow import show_events
     from .tool_flow import CallTool
 
     arguments = read_arguments(args)
-    options = run_options(agent=agent, add=add, remove=remove, cwd=cwd)
+    options = shared.run_options()
 
     async def work(runtime: "Runtime") -> "ResultEvent":
-        resolution = await resolution_of(runtime, options, folders)
+        resolution = await resolution_of(runtime, options, shared.folders)
         options["agent"] = resolution.agent
-        options["flow"] = CallTool(tool=_find(name, resolution).name)
-        return await attend(runtime, await runtime.start(arguments, **options), Display())
+        options["flow"] = CallTool(tool=_find_tool(name, resolution).name)
+        return await show_events(runtime, await runtime.start(arguments, **options), Display())
 
-    result = in_runtime(work, nodes=1, folders=folders)
+    result = in_runtime(work, nodes=1, folders=shared.folders)
     if result["reason"] == "arguments":
         raise UsageError(
             "arguments_invalid", f"{result['error']} (see `callboard tool show {name}`)"
         )
     value = result["outputs"].get("value")
-    if as_json:
+    if shared.as_json:
         task, status, error = result["task"], result["status"], result["error"]
         print_json({"task": task, "status": status, "error": error, "value": value})
     elif result["status"] == "done":
@@ -118,11 +103,11 @@ def call(
     return exit_status(result)
 
 
-def _find(name: str, resolution: "Resolution") -> "ToolSpec":
+def _find_tool(name: str, resolution: "Resolution") -> "ToolSpec":
     from ..plugins.formats.tool_names import FLUX_NAMES
 
     try:
-        has_it = any(tool.name == name for tool in resolution.tools)
-        return resolution.tool_named(name if has_it else FLUX_NAMES.get(name, name))
+        exists = any(tool.name == name for tool in resolution.tools)
+        return resolution.tool_named(name if exists else FLUX_NAMES.get(name, name))
     except LookupError as error:
         raise UsageError("tool_unknown", str(error)) from None

@@ -1,4 +1,4 @@
-"""The flow of `callboard tool call`, which takes the call down the path of every other."""
+"""The flow of `callboard tool call`. It sends the call through the normal call pipeline."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A workflow's file, checked before anything runs."""
+"""Reads and validates the file of `--workflow` before anything runs."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,7 @@ from ..client.runtime import Runtime
 async def use_workflow(
     runtime: Runtime, file: Path, options: RunOptions, folders: Iterable[Path] | None
 ) -> dict[str, Any]:
-    """Have `options` run the file's steps, and give those. Raises `UsageError`."""
+    """Set `options` to run the workflow in `file`, and return the workflow. Raises `UsageError`."""
     workflow, options["flow"] = _read(file), "workflow"
     _check_targets(file, workflow, await resolution_of(runtime, options, folders))
     return workflow.to_dict()

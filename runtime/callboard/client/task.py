@@ -13,12 +13,7 @@ from pydantic import ValidationError
 
 from callboard_actors.execution.serialization import jsonable, typed
 from callboard_actors.protocol.chat import Usage
-from callboard_actors.protocol.events import (
-    Event,
-    QuestionEvent,
-    ResultEvent,
-    TaskInfo,
-)
+from callboard_actors.protocol.events import Event, QuestionEvent, ResultEvent, TaskInfo
 from callboard_actors.protocol.tasks import FLOWS, Limits, Status
 from callboard_bus import CallboardError
 from callboard_bus.codec import explain, pack, unpack

@@ -1,1 +1,1 @@
-"""What the command line, the HTTP interface and the MCP server all say to people."""
+"""Text and exit statuses that the command line, the HTTP API and the MCP server share."""

@@ -1,4 +1,4 @@
-"""What a question asks, why a task is not done, and what to do next."""
+"""Tells the user what a question asks, why a task is not done, and what to do next."""
 
 from __future__ import annotations
 
@@ -9,22 +9,20 @@ from .exit_status import DONE, FAILED, INTERRUPTED, WAITING, WRONG
 from .text import command
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        QuestionEvent,
-        ResultEvent,
-    )
+    from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
 
-_RAISABLE = ("depth", "descendants", "turns", "tokens", "cost", "seconds")
-_PASSING = ("model", "unavailable", "interrupted", "journal")
+_RAISABLE_LIMITS = ("depth", "descendants", "turns", "tokens", "cost", "seconds")
+_TRANSIENT_REASONS = ("model", "unavailable", "interrupted", "journal")
 
 
 def wording(question: QuestionEvent) -> str:
+    """Return the full text of a question, with its reason first."""
     return "\n".join(filter(None, (question["reason"], question["text"])))
 
 
 def choices(question: QuestionEvent) -> str:
-    """What may be answered, if that is not any text."""
+    """Describe the accepted answers. Return an empty string if any text is accepted."""
     if question["approves"]:
         return "yes/no/always"
     kind = question["schema"].get("type", "JSON")
@@ -33,12 +31,14 @@ def choices(question: QuestionEvent) -> str:
 
 
 def how_to_answer(question: QuestionEvent) -> str:
+    """Return a question's text, and the command that answers it."""
     answer = command(f"tasks answer {question['task']} VALUE")
     accepted = f"  # {choices(question)}" if choices(question) else ""
     return f"{wording(question)}\n  {answer}{accepted}"
 
 
 def exit_status(result: ResultEvent) -> int:
+    """Return the exit status of a command whose task ended with `result`."""
     if result["status"] == "done":
         return DONE
     if result["status"] in ("failed", "lost"):
@@ -47,7 +47,7 @@ def exit_status(result: ResultEvent) -> int:
 
 
 def advice(result: ResultEvent) -> Iterator[str]:
-    """Why the task is not done, and the commands that would help."""
+    """Yield the reason that the task is not done, and the commands that would help."""
     id, status, error = result["task"], result["status"], result["error"]
     resume = command(f"tasks resume {id}")
     if exit_status(result) == WAITING:
@@ -60,18 +60,18 @@ def advice(result: ResultEvent) -> Iterator[str]:
         yield f"Task {id} was cancelled."
     elif status in ("failed", "lost"):
         yield f"Task {id} failed: {error}"
-        yield from _cure(result, resume)
+        yield from _suggested_fix(result, resume)
 
 
-def _cure(result: ResultEvent, resume: str) -> Iterator[str]:
+def _suggested_fix(result: ResultEvent, resume: str) -> Iterator[str]:
     limit = result["details"].get("limit")
     if result["details"].get("misconfigured") == "":
         return  # A task keeps the model and the options that it started with.
     if result["uncertain"]:
         yield f"Check whether that call took effect. To make it again:\n  {resume} --retry-lost"
-    elif limit in _RAISABLE:
+    elif limit in _RAISABLE_LIMITS:
         yield f"Go on with a higher limit:\n  {resume} --limit {limit}=N"
-    elif result["reason"] in _PASSING:
+    elif result["reason"] in _TRANSIENT_REASONS:
         yield f"Once that is put right, go on with:\n  {resume}"
     elif result["traceback"]:
         yield "Its traceback is in the result of:\n  " + command(

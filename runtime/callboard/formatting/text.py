@@ -1,4 +1,4 @@
-"""Values as text that is safe to show."""
+"""Formats values as text that is safe to print on a terminal."""
 
 import json
 import re
@@ -13,12 +13,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def plain(text: str) -> str:
-    """Text with its lines and tabs, and with all that could steer a terminal spelled out."""
+    """Escape every character that could control a terminal, except newlines and tabs."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def brief(value: Any, width: int = 200) -> str:
-    """Any JSON value on one short line. A mapping reads as `name=value`."""
+    """Format a JSON value as one line of at most `width` characters. A dict is `name=value`."""
     if isinstance(value, dict):
         text = " ".join(f"{name}={_text(item)[:width]}" for name, item in value.items())
     else:
@@ -32,24 +32,25 @@ def _text(value: Any) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Format a number and its noun, as in `1 task` or `1,200 tasks`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def table(*rows: Sequence[Any], widest: int = sys.maxsize) -> Iterator[str]:
-    """Aligned lines. A cell that is longer than `widest` pushes the rest of its own line along."""
+    """Yield rows as aligned lines. A cell longer than `widest` shifts only the rest of its row."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [min(widest, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def command(words: str) -> str:
-    """A command to suggest, which works as it is even if `callboard` is not on the PATH."""
+    """Return a command line to suggest. It works even if `callboard` is not on the PATH."""
     by_path = Path(sys.argv[0]).name == "callboard" and not shutil.which("callboard")
     return f"{shlex.quote(sys.argv[0]) if by_path else 'callboard'} {words}"
 
 
 def subject(kind: str, input: Any) -> str:
-    """What a call is about, on one line."""
+    """Summarise the input of a call on one line."""
     if kind == "question" and isinstance(input, dict):
         return brief(input["text"])
     return "" if kind == "model" else brief(input)

@@ -8,20 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from callboard.cli.chat.blocks import LONGEST, Splitter
-from callboard.cli.chat.markdown import rendered
+from callboard.cli.chat.blocks import MAX_BLOCK_LENGTH, BlockSplitter
+from callboard.cli.chat.markdown import render_markdown
 from callboard.cli.chat.streaming import LiveTurn
 
 PIECES = ["word", " ", "\n", "\n\n", "```", "```py\n", "~~~", "- ", "  ", "| a |\n", "|---|\n"]
 
 
 def split(pieces):
-    splitter = Splitter()
+    splitter = BlockSplitter()
     return [block for piece in pieces for block in splitter.feed(piece)] + list(splitter.end())
 
 
 def drawn(text):
-    return [line.plain for line in rendered(Console(width=80), text)]
+    return [line.plain for line in render_markdown(Console(width=80), text)]
 
 
 @given(st.lists(st.sampled_from(PIECES)))
@@ -48,10 +48,10 @@ def test_a_blank_line_ends_a_block_but_not_code_or_an_item():
     ],
 )
 def test_what_is_redrawn_is_bounded_and_each_part_keeps_its_kind(start, unit):
-    splitter, text, blocks = Splitter(), start + unit * 20_000, []
+    splitter, text, blocks = BlockSplitter(), start + unit * 20_000, []
     for at in range(0, len(text), 50):
         blocks += splitter.feed(text[at : at + 50])
-        assert len(splitter.unfinished.text) < 3 * LONGEST
+        assert len(splitter.unfinished.text) < 3 * MAX_BLOCK_LENGTH
     blocks += splitter.end()
     assert sum(block.text.count("@") for block in blocks) == 20_000
     assert sum(len(block.text) for block in blocks) < 1.1 * len(text)
@@ -93,5 +93,5 @@ async def test_a_reply_is_shown_whole_and_once(stream, answer, shown):
         turn.show({"type": "of a kind yet to come", "task": "a"})
         end = {"status": "done", "error": "", "value": "A\n\nB\n\nC"}
         turn.show({"type": "finished", "task": "m", "time": 1, **end})
-    turn.conclude(answer)
+    turn.show_answer(answer)
     assert " ".join(console.file.getvalue().split()) == shown

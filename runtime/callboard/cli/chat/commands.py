@@ -1,4 +1,4 @@
-"""The slash commands that every chat has. Each is a function, whose docstring is its help."""
+"""The built-in slash commands of a chat. The docstring of each command's function is its help."""
 
 import re
 import time
@@ -19,20 +19,22 @@ from ...formatting.text import brief, count
 from ..tasks import tree_rows
 from .state import Chat
 from .turn import follow
-from .views import CommandReply, shortfall
+from .views import CommandReply, why_unanswered
 
-Run = Callable[[Chat, str], Awaitable[CommandReply]]
+CommandHandler = Callable[[Chat, str], Awaitable[CommandReply]]
 
 
-class Command(NamedTuple):
-    run: Run
+class SlashCommand(NamedTuple):
+    """A built-in slash command. `hint` describes its arguments."""
+
+    run: CommandHandler
     hint: str
     help: str
 
 
-COMMANDS: dict[str, Command] = {}
+COMMANDS: dict[str, SlashCommand] = {}
 
-_LISTED = 20
+_MAX_LISTED = 20
 _KEYS = """\
 Enter sends. Alt-Enter, or \\ and then Enter, starts a new line.
 Up and Ctrl-R find earlier messages. Ctrl-X Ctrl-E opens $EDITOR.
@@ -48,43 +50,46 @@ _POLICIES = {
 
 
 def parse(line: str) -> tuple[str, str] | None:
-    """A command's name and arguments. A path such as /etc/hosts is no command."""
+    """Return a command's name and arguments, or None for other text, such as `/etc/hosts`."""
     found = re.fullmatch(r"/([^\s/]+)(?:\s+(.*))?", line.rstrip(), re.DOTALL)
     return (found[1], found[2] or "") if found else None
 
 
-def offered(chat: Chat) -> dict[str, str]:
-    """Each name that may follow a slash, with its description."""
+def available(chat: Chat) -> dict[str, str]:
+    """Return the description of every built-in and plugin command, by name."""
     return {name: help for name, _, help in _catalog(chat)}
 
 
-def unknown(chat: Chat, name: str) -> UsageError:
-    close = get_close_matches(name, offered(chat), n=1)
-    cure = f"Did you mean /{close[0]}?" if close else "/help lists them."
-    return UsageError("command_unknown", f"There is no command /{brief(name, 60)}. {cure}")
+def unknown_command(chat: Chat, name: str) -> UsageError:
+    close = get_close_matches(name, available(chat), n=1)
+    hint = f"Did you mean /{close[0]}?" if close else "/help lists them."
+    return UsageError("command_unknown", f"There is no command /{brief(name, 60)}. {hint}")
 
 
 def _catalog(chat: Chat) -> list[tuple[str, str, str]]:
-    theirs = chat.resolution.commands
-    uses = Counter([*COMMANDS, *(spec.name for spec in theirs)])
+    """List each command's name, hint and help. An ambiguous name gets its plugin as a prefix."""
+    from_plugins = chat.resolution.commands
+    uses = Counter([*COMMANDS, *(spec.name for spec in from_plugins)])
     return [(name, own.hint, own.help) for name, own in COMMANDS.items()] + [
         (
             brief(spec.name if uses[spec.name] == 1 else f"{spec.plugin}:{spec.name}"),
             brief(spec.argument_hint, 30),
             brief(spec.description or spec.body, 100),
         )
-        for spec in theirs
+        for spec in from_plugins
     ]
 
 
-def _command(name: str, hint: str = "") -> Callable[[Run], Run]:
-    def register(run: Run) -> Run:
+def _command(name: str, hint: str = "") -> Callable[[CommandHandler], CommandHandler]:
+    """Register a slash command. A command that has no `hint` rejects arguments."""
+
+    def register(run: CommandHandler) -> CommandHandler:
         async def checked(chat: Chat, arguments: str) -> CommandReply:
             if arguments and not hint:
                 raise UsageError("usage", f"/{name} takes nothing after it.")
             return await run(chat, arguments)
 
-        COMMANDS[name] = Command(checked, hint, run.__doc__ or "")
+        COMMANDS[name] = SlashCommand(checked, hint, run.__doc__ or "")
         return run
 
     return register
@@ -94,7 +99,7 @@ def _command(name: str, hint: str = "") -> Callable[[Run], Run]:
 async def _help(chat: Chat, _: str) -> CommandReply:
     """List the commands and keys."""
     rows = [(f"/{name} {hint}".rstrip(), help) for name, hint, help in _catalog(chat)]
-    return CommandReply({"commands": offered(chat)}, _KEYS, rows)
+    return CommandReply({"commands": available(chat)}, _KEYS, rows)
 
 
 @_command("plugins", "[add|remove NAME...]")
@@ -111,7 +116,7 @@ async def _plugins(chat: Chat, arguments: str) -> CommandReply:
             raise UsageError("usage", "Type /plugins, /plugins add NAME or /plugins remove NAME.")
     if names:
         await chat.refresh()
-        chat.warn_of_plugins()
+        chat.show_plugin_warnings()
     used, removed = chat.resolution.plugins, chat.resolution.removed
     return CommandReply(
         {"plugins": [p.model_dump() for p in used], "removed": [r.model_dump() for r in removed]},
@@ -161,7 +166,7 @@ async def _tasks(chat: Chat, id: str) -> CommandReply:
         rows = [(name, status, about) for name, status, _, _, about in tree_rows(task)]
         return CommandReply({"task": task}, rows=rows)
     tasks = (await chat.conversations()).get(chat.conversation.id, [])
-    rows = [(task.id, task.status, brief(task.input, 60)) for task in tasks[-_LISTED:]]
+    rows = [(task.id, task.status, brief(task.input, 60)) for task in tasks[-_MAX_LISTED:]]
     text = "/tasks ID shows the calls of one." if tasks else "There are no tasks yet."
     return CommandReply({"tasks": [task.model_dump() for task in tasks]}, text, rows)
 
@@ -184,7 +189,8 @@ async def _approval(chat: Chat, policy: str) -> CommandReply:
         await chat.configure({"approval": cast(Policy, policy)})
     job = chat.setup.job
     text = f"The policy is {job.approval}."
-    text += f" These need no approval: {', '.join(job.allowed)}." * bool(job.allowed)
+    if job.allowed:
+        text += f" These need no approval: {', '.join(job.allowed)}."
     rows = [] if policy else list(_POLICIES.items())
     return CommandReply({"approval": job.approval, "allow": list(job.allowed)}, text, rows)
 
@@ -193,14 +199,14 @@ async def _approval(chat: Chat, policy: str) -> CommandReply:
 async def _stats(chat: Chat, _: str) -> CommandReply:
     """Show the tokens, cost and context that this conversation has used."""
     turns, resolution = await chat.turns(), chat.resolution
-    ends = [turn.task.outcome for turn in turns]
-    usage = sum((end.usage for end in ends if end and end.usage), Usage())
+    outcomes = [turn.task.outcome for turn in turns]
+    usage = sum((outcome.usage for outcome in outcomes if outcome and outcome.usage), Usage())
     overhead = window.text_tokens(
         resolution.system_prompt()
         + "".join(f"{tool.name}{tool.description}{tool.parameters}" for tool in resolution.tools)
     )
     context = window.size(transcript(turns, shortened=True), overhead)
-    room = context_window(chat.setup.job.model)
+    window_size = context_window(chat.setup.job.model)
     messages = sum(turn.task.intent.target != COMPACT for turn in turns)
     calls = sum(part.intent.part.startswith("tool:") for turn in turns for part in turn.parts)
     figures = {
@@ -213,7 +219,8 @@ async def _stats(chat: Chat, _: str) -> CommandReply:
         "cost": usage.cost and round(usage.cost, 4),
     }
     rows = [(name, f"{value:,}") for name, value in figures.items() if value is not None]
-    share = f", {context / room:.0%} of {room:,}" * (room < 10**9)  # A script's has no end.
+    is_limited = window_size < 10**9  # The context window of a scripted model has no limit.
+    share = f", {context / window_size:.0%} of {window_size:,}" if is_limited else ""
     rows.append(("context", f"about {context:,} tokens{share}"))
     data = {"messages": messages, "tool_calls": calls, "usage": usage.model_dump()}
     return CommandReply(data | {"context_tokens": context}, rows=rows)
@@ -224,7 +231,7 @@ async def _compact(chat: Chat, _: str) -> CommandReply:
     """Have the model go on from a summary. The journal keeps the whole."""
     result = await follow(chat, await start_compaction(chat.conversation), "Summarising")
     if result["status"] != "done":
-        return CommandReply({"summary": None, "error": result["error"]}, shortfall(result))
+        return CommandReply({"summary": None, "error": result["error"]}, why_unanswered(result))
     if not (summary := result["answer"]):
         return CommandReply({"summary": None}, "There is nothing to summarise yet.")
     return CommandReply({"summary": summary}, f"{summary}\n\nThe model goes on from this summary.")
@@ -234,9 +241,11 @@ async def _compact(chat: Chat, _: str) -> CommandReply:
 async def _clear(chat: Chat, _: str) -> CommandReply:
     """Start a new conversation with the same options."""
     old, was_used = chat.conversation.id, chat.has_messages
-    await chat.enter_new()
-    await chat.greet()
-    return CommandReply({"id": chat.conversation.id}, f"/resume {old} goes back." * was_used)
+    await chat.switch_to_new()
+    await chat.show_current()
+    return CommandReply(
+        {"id": chat.conversation.id}, f"/resume {old} goes back." if was_used else ""
+    )
 
 
 @_command("sessions")
@@ -247,18 +256,20 @@ async def _sessions(chat: Chat, _: str) -> CommandReply:
         first, used = tasks[0].input, tasks[-1].started
         data.append({"id": id, "messages": len(tasks), "used": used, "first": first})
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(used))
-        mark = " *" * (id == chat.conversation.id)
-        rows.append((id + mark, when, count(len(tasks), "message"), brief(first, 50)))
-    more = f"These are the latest {_LISTED} of {len(rows):,}. " * (len(rows) > _LISTED)
+        marker = " *" if id == chat.conversation.id else ""
+        rows.append((id + marker, when, count(len(tasks), "message"), brief(first, 50)))
+    more = (
+        f"These are the latest {_MAX_LISTED} of {len(rows):,}. " if len(rows) > _MAX_LISTED else ""
+    )
     text = f"{more}/resume ID goes on with one." if rows else "There are no conversations yet."
-    return CommandReply({"sessions": data}, text, rows[-_LISTED:])
+    return CommandReply({"sessions": data}, text, rows[-_MAX_LISTED:])
 
 
 @_command("resume", "[ID]")
 async def _resume(chat: Chat, name: str) -> CommandReply:
     """Go on with another conversation: by default, the latest."""
-    await chat.enter_earlier(name or "last")
-    await chat.greet()
+    await chat.switch_to_earlier(name or "last")
+    await chat.show_current()
     return CommandReply({"id": chat.conversation.id})
 
 

@@ -1,4 +1,4 @@
-"""The line editor. prompt-toolkit runs on asyncio, so each prompt has a thread and a loop."""
+"""The line editor. prompt-toolkit needs asyncio, so each prompt runs in its own thread and loop."""
 
 import asyncio
 import os
@@ -19,13 +19,11 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
 from callboard_actors.config.home import state_dir
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent
 
 from ...formatting.hints import choices
 from ...formatting.text import brief
-from .reading import InputInterrupted, Reader
+from .readers import InputInterrupted, Reader
 
 _STYLE = Style.from_dict(
     {
@@ -38,17 +36,19 @@ _STYLE = Style.from_dict(
         "completion-menu.meta.completion.current": "bg:default default",
     }
 )
-_HEEDING = 0.1
-"""How often a prompt looks whether it has been cancelled."""
+_CANCEL_POLL_SECONDS = 0.1
+"""How often a prompt checks whether it has been cancelled."""
 
 
-class Keyboard(Reader):
+class LineEditor(Reader):
+    """Reads from a terminal, with editing keys, history and completion of commands."""
+
     reads_ctrl_c = True
 
     def __init__(self) -> None:
         output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"), enable_bell=False)
         output.enable_cpr = False  # Only a toolbar needs it, and not every terminal replies.
-        self._completer = _Commands()
+        self._completer = _CommandCompleter()
         self._messages = PromptSession[str](
             [("class:mark", "> ")],
             multiline=True,
@@ -56,7 +56,7 @@ class Keyboard(Reader):
             history=_History(state_dir("chat") / "history-v1"),
             auto_suggest=AutoSuggestFromHistory(),
             completer=self._completer,
-            complete_while_typing=Condition(self._is_naming_a_command),
+            complete_while_typing=Condition(self._is_typing_command_name),
             key_bindings=_keys(),
             enable_suspend=True,
             enable_open_in_editor=True,
@@ -86,24 +86,24 @@ class Keyboard(Reader):
         super().discard_typed()
         clear_typeahead(self._answers.app.input)
 
-    def _is_naming_a_command(self) -> bool:
-        return _is_a_name(self._messages.default_buffer.text)
+    def _is_typing_command_name(self) -> bool:
+        return _is_command_name(self._messages.default_buffer.text)
 
 
 async def _prompt(session: PromptSession[str]) -> str:
     app = session.app
 
-    async def heed_cancellation() -> None:
+    async def poll_for_cancellation() -> None:
         try:
             while True:
                 trio.from_thread.check_cancelled()
-                await asyncio.sleep(_HEEDING)
+                await asyncio.sleep(_CANCEL_POLL_SECONDS)
         except trio.Cancelled as cancelled:
             if not app.is_done:
                 app.exit(exception=cancelled)
 
     def begin() -> None:
-        app.create_background_task(heed_cancellation())
+        app.create_background_task(poll_for_cancellation())
 
     def prompt() -> str:
         return _encodable(session.prompt(pre_run=begin, handle_sigint=False))
@@ -130,26 +130,30 @@ def _keys() -> KeyBindings:
     return keys
 
 
-def _is_a_name(text: str) -> bool:
+def _is_command_name(text: str) -> bool:
     return text.startswith("/") and " " not in text
 
 
 def _encodable(text: str) -> str:
-    """A byte that is not UTF-8 comes as a surrogate, which can be neither sent nor saved."""
+    """Replace surrogates, which stand for bytes that are not UTF-8 and cannot be sent or saved."""
     return text.encode(errors="replace").decode()
 
 
-class _Commands(Completer):
+class _CommandCompleter(Completer):
+    """Completes the names of slash commands."""
+
     commands: Mapping[str, str] = {}
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        if _is_a_name(typed := document.text_before_cursor):
+        if _is_command_name(typed := document.text_before_cursor):
             for name, description in self.commands.items():
                 if name.startswith(typed[1:]):
                     yield Completion(f"/{name}", -len(typed), display_meta=brief(description, 70))
 
 
 class _History(FileHistory):
+    """A history file that ignores write errors."""
+
     def store_string(self, string: str) -> None:
-        with suppress(OSError):  # A full disk must not swallow the message.
+        with suppress(OSError):  # The message must be sent even if the disk is full.
             super().store_string(_encodable(string))

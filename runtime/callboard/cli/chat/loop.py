@@ -1,4 +1,4 @@
-"""Read a line, deal with it, and read the next."""
+"""The main loop of a chat, which reads and handles one line at a time."""
 
 import os
 import signal
@@ -20,34 +20,35 @@ from ...formatting.text import command
 from ...plugins.slash_commands import expand_command
 from . import commands
 from .state import Chat
-from .turn import Unfinished, follow
+from .turn import TurnUnfinished, follow
 
 
-async def converse(chat: Chat, options: RunOptions, resume: str) -> int:
-    """Until the input ends. Gives the exit status."""
+async def run_chat(chat: Chat, options: RunOptions, resume: str) -> int:
+    """Run the chat until its input ends, and return the exit status."""
     if resume:
         await _reopen(chat, resume, options)
     else:
-        await chat.enter((await chat.runtime.open_conversation(**options)).id)
-    await chat.greet()
+        await chat.switch_to((await chat.runtime.open_conversation(**options)).id)
+    await chat.show_current()
     try:
-        with suppress(EOFError), _interrupts(chat.reader.reads_ctrl_c):
+        with suppress(EOFError), _catch_interrupts(chat.reader.reads_ctrl_c):
             while True:
-                await _next(chat)
-    except Unfinished as left:
-        chat.view.ended(left.result)
-        return exit_status(left.result)
+                await _read_and_handle(chat)
+    except TurnUnfinished as unfinished:
+        chat.view.show_result(unfinished.result)
+        return exit_status(unfinished.result)
     finally:
         if chat.has_messages:
-            with suppress(OSError):  # The terminal may be gone.
-                chat.view.farewell(
+            with suppress(OSError):  # The terminal may have closed.
+                chat.view.show_exit_hint(
                     f"Go on with: {command(f'chat --resume {chat.conversation.id}')}"
                 )
     return DONE if chat.reader.at_terminal else chat.status
 
 
 async def _reopen(chat: Chat, name: str, options: RunOptions) -> None:
-    await chat.enter_earlier(name)
+    """Switch to an earlier conversation. Apply the options that can change, and warn of others."""
+    await chat.switch_to_earlier(name)
     await chat.configure(options)
     if "add" in options or "remove" in options:
         await chat.conversation.change(add=options.get("add", ()), remove=options.get("remove", ()))
@@ -63,22 +64,25 @@ async def _reopen(chat: Chat, name: str, options: RunOptions) -> None:
         chat.view.warn(f"{flag} is ignored: a conversation keeps the one that it began with.")
 
 
-async def _next(chat: Chat) -> None:
-    line = "" if chat.unfinished else await chat.reader.message(commands.offered(chat))
+async def _read_and_handle(chat: Chat) -> None:
+    line = "" if chat.unfinished else await chat.reader.message(commands.available(chat))
     if line.strip() and not chat.reader.at_terminal:
-        chat.view.heard(line)
+        chat.view.echo(line)
     try:
-        with _interrupts(chat.reader.at_terminal) as chat.interrupts:
-            await _deal_with(chat, line)
+        with _catch_interrupts(chat.reader.at_terminal) as chat.interrupts:
+            await _handle_line(chat, line)
     except (CallboardError, UsageError, ExceptionGroup) as error:
         chat.status, problems = explained(unwrap_group(error))
-        chat.view.refuse(problems)
+        chat.view.show_errors(problems)
 
 
 @contextmanager
-def _interrupts(caught: bool) -> Iterator[AsyncIterator[object] | None]:
-    """Keeps Ctrl-C from ending the chat. One that comes too late to stop anything is dropped."""
-    if not caught:
+def _catch_interrupts(enabled: bool) -> Iterator[AsyncIterator[object] | None]:
+    """Yield each Ctrl-C as an item, so that it does not end the chat.
+
+    A Ctrl-C that comes too late to stop anything is dropped.
+    """
+    if not enabled:
         yield None
         return
     pressed, received = trio.open_memory_channel[None](1)
@@ -95,28 +99,28 @@ def _interrupts(caught: bool) -> Iterator[AsyncIterator[object] | None]:
         signal.signal(signal.SIGINT, before)
 
 
-async def _deal_with(chat: Chat, line: str) -> None:
+async def _handle_line(chat: Chat, line: str) -> None:
     if id := chat.unfinished:
         chat.unfinished = ""
-        await _see_out(chat, await chat.runtime.resume(id))
+        await _follow_message(chat, await chat.runtime.resume(id))
     elif not (typed := commands.parse(line)):
         await _send(chat, line)
     elif typed[0] in commands.COMMANDS:
-        chat.view.reply(typed[0], await commands.COMMANDS[typed[0]].run(chat, typed[1]))
+        chat.view.show_reply(typed[0], await commands.COMMANDS[typed[0]].run(chat, typed[1]))
     elif (text := expand_command(chat.resolution.commands, line)) is not None:
         await _send(chat, text if chat.workflow else line)  # The supervisor expands plain text.
     else:
-        raise commands.unknown(chat, typed[0])
+        raise commands.unknown_command(chat, typed[0])
 
 
 async def _send(chat: Chat, text: str) -> None:
     if text.strip():
         message: Any = {"workflow": chat.workflow, "task": text} if chat.workflow else text
-        await _see_out(chat, await chat.conversation.start(message))
+        await _follow_message(chat, await chat.conversation.start(message))
 
 
-async def _see_out(chat: Chat, task: Task) -> None:
+async def _follow_message(chat: Chat, task: Task) -> None:
     chat.has_messages = True
     result = await follow(chat, task)
-    chat.view.ended(result)
+    chat.view.show_result(result)
     chat.status = exit_status(result) or chat.status

@@ -1,4 +1,4 @@
-"""Markdown as lines for a terminal. Nothing in it is hidden, and nothing in it steers."""
+"""Renders Markdown for a terminal. It hides no text, and it escapes control characters."""
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -10,27 +10,31 @@ from rich.theme import Theme
 from ...formatting.text import plain
 
 THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
-"""With no backgrounds, so that it suits a light terminal as well as a dark one."""
+"""The theme has no background colours, so that it suits both light and dark terminals."""
 
-# rich draws nothing for HTML, for an image's address or for a link's definition.
+# rich would hide HTML, image addresses and link definitions, so they are parsed as plain text.
 _PARSER = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"])
 _PARSER.disable(["image", "reference"])
 
 
 class _Code(CodeBlock):
-    """With no margin, so that it can be copied as it is."""
+    """A code block without a margin, so that it can be copied as it is."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Syntax(str(self.text).rstrip(), self.lexer_name, theme=self.theme, word_wrap=True)
 
 
 class _Heading(Heading):
+    """A heading that is aligned to the left."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         self.text.justify = "left"
         yield self.text
 
 
 class _Markdown(Markdown):
+    """Markdown that keeps its line breaks and escapes control characters."""
+
     elements = Markdown.elements | {"fence": _Code, "code_block": _Code, "heading_open": _Heading}
 
     def __init__(self, text: str) -> None:
@@ -38,13 +42,13 @@ class _Markdown(Markdown):
         self.parsed = _PARSER.parse(plain(text))
         for token in self.parsed:
             for child in token.children or ():
-                child.content = plain(child.content)  # An entity may stand for a control.
+                child.content = plain(child.content)  # An entity may be a control character.
                 if child.type == "softbreak":
                     child.type = "hardbreak"
 
 
-def rendered(console: Console, text: str) -> list[Text]:
-    """Its lines, with no blank one at either end and no padding."""
+def render_markdown(console: Console, text: str) -> list[Text]:
+    """Render `text` as lines, without padding and without blank lines at either end."""
     lines: list[Text] = []
     for segments in console.render_lines(_Markdown(text), pad=False):
         line = Text.assemble(*((plain(s.text), s.style or "") for s in segments), no_wrap=True)

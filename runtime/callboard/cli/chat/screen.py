@@ -1,4 +1,4 @@
-"""A chat on a terminal. What is final is printed once, and stays in the scrollback."""
+"""The view of a chat on a terminal."""
 
 from collections import deque
 
@@ -6,65 +6,66 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-    ResultEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
 from ...formatting.text import brief, count, plain
 from ..display.events import Display
-from ..session import verdicts
-from .drawing import one_line, question_lines
-from .markdown import THEME, rendered
+from ..follow import hook_feedback
+from .markdown import THEME, render_markdown
+from .rendering import one_line, question_lines
 from .streaming import LiveTurn
-from .views import CommandReply, Exchange, View, shortfall
+from .views import CommandReply, Exchange, View, why_unanswered
 
 _BANNER = "{agent} · {model} · {approval} · {workspace}"
-_RECALLED = 3
-"""How many messages of a resumed conversation are shown again."""
-_RECALLED_LINES = 20
+_HISTORY_MESSAGES = 3
+"""The number of earlier messages that are shown when a conversation is resumed."""
+_HISTORY_LINES = 20
 
 
 class Screen(View):
+    """A view with colours and Markdown. Final output is printed once, and stays in scrollback."""
+
     def __init__(self, printed: deque[str]) -> None:
         self._console = Console(theme=THEME, highlight=False)
         self._printed = printed
         self._turn = LiveTurn(self._console, printed, "")
 
-    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
-        self._console.print(Text(plain(_BANNER.format_map(about)), "bold"))
-        self._say(f"conversation {about['id']} · /help lists commands and keys\n", "dim")
-        if earlier := len(history[:-_RECALLED]):
-            self._say(f"… {count(earlier, 'earlier message')}\n", "dim")
-        for message, answer, status in history[-_RECALLED:]:
-            self.heard(brief(message, 300))
-            if status:  # Or else its events are about to be shown, from its start.
-                lines = rendered(self._console, answer[:10_000]) or [Text(f"({status})", "dim")]
-                more = [Text("…", "dim")] * (len(lines) > _RECALLED_LINES)
-                self._console.print(Group(Text(), *lines[:_RECALLED_LINES], *more, Text()))
+    def show_conversation(self, details: dict[str, str], history: list[Exchange]) -> None:
+        self._console.print(Text(plain(_BANNER.format_map(details)), "bold"))
+        self._print(f"conversation {details['id']} · /help lists commands and keys\n", "dim")
+        if earlier := len(history[:-_HISTORY_MESSAGES]):
+            self._print(f"… {count(earlier, 'earlier message')}\n", "dim")
+        for message, answer, status in history[-_HISTORY_MESSAGES:]:
+            self.echo(brief(message, 300))
+            if status:  # An unfinished message is shown later, from its events.
+                lines = render_markdown(self._console, answer[:10_000]) or [
+                    Text(f"({status})", "dim")
+                ]
+                more = [Text("…", "dim")] if len(lines) > _HISTORY_LINES else []
+                self._console.print(Group(Text(), *lines[:_HISTORY_LINES], *more, Text()))
 
-    def heard(self, line: str) -> None:
+    def echo(self, line: str) -> None:
         self._console.print(Text.assemble(("> ", "bold cyan"), plain(line)))
 
-    def turn(self, activity: str) -> Display:
+    def start_turn(self, activity: str) -> Display:
         self._turn = LiveTurn(self._console, self._printed, activity)
         return self._turn
 
-    def ask(self, question: QuestionEvent) -> None:
-        for line in question_lines(question, self._turn.asker(question)):
+    def show_question(self, question: QuestionEvent) -> None:
+        for line in question_lines(question, self._turn.subagent_path(question)):
             self._console.print(line)
 
-    def ended(self, result: ResultEvent) -> None:
+    def show_result(self, result: ResultEvent) -> None:
         if result["status"] == "done":
-            self._turn.conclude(result["answer"])
-            for line in verdicts(result):
-                self._say(line, "yellow")
+            self._turn.show_answer(result["answer"])
+            for line in hook_feedback(result):
+                self._print(line, "yellow")
         else:
             style = "red" if result["status"] in ("failed", "lost") else "yellow"
-            self._say(f"\n{shortfall(result)}", style)
+            self._print(f"\n{why_unanswered(result)}", style)
         self._console.print()
 
-    def reply(self, command: str, reply: CommandReply) -> None:
+    def show_reply(self, command: str, reply: CommandReply) -> None:
         if reply.rows:
             grid = Table.grid(padding=(0, 2))
             grid.add_column(style="cyan", no_wrap=True)
@@ -75,18 +76,18 @@ class Screen(View):
                 grid.add_row(*map(one_line, cells), Text(last, overflow="fold"))
             self._console.print(grid)
         if reply.text:
-            self._say("\n" * bool(reply.rows) + reply.text)
+            self._print(f"\n{reply.text}" if reply.rows else reply.text)
         self._console.print()
 
     def warn(self, text: str) -> None:
-        self._say(f"warning: {text}", "yellow")
+        self._print(f"warning: {text}", "yellow")
 
-    def refuse(self, problems: list[dict[str, str]]) -> None:
-        self._say("\n".join(problem["message"] for problem in problems), "red")
+    def show_errors(self, problems: list[dict[str, str]]) -> None:
+        self._print("\n".join(problem["message"] for problem in problems), "red")
         self._console.print()
 
-    def farewell(self, text: str) -> None:
-        self._console.print(Text(plain(text), "dim"), soft_wrap=True)  # In one piece, to copy.
+    def show_exit_hint(self, text: str) -> None:
+        self._console.print(Text(plain(text), "dim"), soft_wrap=True)  # Unwrapped, for copying.
 
-    def _say(self, text: str, style: str = "") -> None:
+    def _print(self, text: str, style: str = "") -> None:
         self._console.print(Text(plain(text), style, overflow="fold"))

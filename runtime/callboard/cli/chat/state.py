@@ -1,4 +1,4 @@
-"""The conversation that a chat is in, and how it gets into another."""
+"""The state of a chat: its current conversation, and how it switches to another."""
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
@@ -19,22 +19,24 @@ from ...journal.projections import Summary
 from ...journal.records import Setup, UnknownTask
 from ...supervisor import conversations
 from ...supervisor import messages as requests
-from .reading import Reader
+from .readers import Reader
 from .views import Exchange, View
 
 
 @dataclass
 class Chat:
+    """The state that the main loop and the slash commands of a chat share."""
+
     runtime: Runtime
     view: View
     reader: Reader
     workflow: dict[str, Any] | None = None
     interrupts: AsyncIterator[object] | None = None
-    """Each Ctrl-C of the line that is being dealt with, if somebody is at the terminal."""
+    """Yields each Ctrl-C while a line is handled. It is None if the input is not a terminal."""
     status: int = DONE
-    """What to exit with, had the input been piped."""
+    """The exit status to use if the input is piped."""
     unfinished: str = ""
-    """The task that this conversation was left in the middle of."""
+    """The id of the conversation's unfinished task, which is resumed before the next message."""
     has_messages: bool = False
     conversation: Conversation = field(init=False)
     setup: Setup = field(init=False)
@@ -44,23 +46,24 @@ class Chat:
     def _service(self) -> ServiceClient:
         return client_of(self.runtime)
 
-    async def enter(self, id: str) -> None:
-        """Make that conversation the current one. Every option that it has is in its journal."""
+    async def switch_to(self, id: str) -> None:
+        """Make the conversation `id` the current one. All its options come from its journal."""
         setup = await self._service.request(requests.GetSetup(id=id))
-        frozen = requests.GetTaskResolution(id=id, checksum=setup.job.resolution)
-        self.setup, self.resolution = setup, await self._service.request(frozen)
+        request = requests.GetTaskResolution(id=id, checksum=setup.job.resolution)
+        self.setup, self.resolution = setup, await self._service.request(request)
         self.conversation = Conversation(self.runtime, id, setup.key, {}, {})
 
     async def refresh(self) -> None:
-        await self.enter(self.conversation.id)
+        """Read the current conversation's options and plugins again."""
+        await self.switch_to(self.conversation.id)
 
     async def configure(self, options: RunOptions) -> None:
         """Change the stored options of the current conversation."""
         await store_options(self.runtime, self.conversation.id, options)
         await self.refresh()
 
-    async def enter_earlier(self, name: str) -> None:
-        """`name` is a conversation's id or key, the id of one of its tasks, or `last`."""
+    async def switch_to_earlier(self, name: str) -> None:
+        """Switch to a conversation. `name` is its id or key, one of its task ids, or `last`."""
         known = await self.conversations()
         id = next((id for id in known if name in (task.id for task in known[id])), name)
         if name == "last":
@@ -69,32 +72,34 @@ class Chat:
                 raise UsageError("conversation_unknown", "There is no earlier conversation.")
             id = others[-1]
         try:
-            await self.enter(conversations.find(id) or id)
+            await self.switch_to(conversations.find(id) or id)
         except UnknownTask:
             message = f"There is no conversation {name}. /sessions in `callboard chat` lists them."
             raise UsageError("conversation_unknown", message) from None
 
-    async def enter_new(self) -> None:
-        """One with the same options, and no messages."""
+    async def switch_to_new(self) -> None:
+        """Switch to a new conversation that has the same options."""
         setup = self.setup.model_copy(update={"key": ""})
-        await self.enter(id_of(await self._service.request(requests.OpenConversation(setup=setup))))
+        await self.switch_to(
+            id_of(await self._service.request(requests.OpenConversation(setup=setup)))
+        )
 
-    async def greet(self) -> None:
-        """Show which conversation this is, and find where it had got to."""
+    async def show_current(self) -> None:
+        """Show the current conversation, and find its unfinished task, if it has one."""
         turns, job = await self.turns(), self.setup.job
         self.has_messages = bool(turns)
         self.unfinished = turns[-1].task.intent.id if turns and not turns[-1].task.outcome else ""
-        about = {
+        details = {
             "id": self.conversation.id,
             "agent": self.resolution.agent,
             "model": job.model or "no model",
             "approval": job.approval,
             "workspace": job.workspace,
         }
-        self.view.opened(about, list(_exchanges(turns)))
-        self.warn_of_plugins()
+        self.view.show_conversation(details, list(_exchanges(turns)))
+        self.show_plugin_warnings()
 
-    def warn_of_plugins(self) -> None:
+    def show_plugin_warnings(self) -> None:
         for problem in self.resolution.warnings:
             self.view.warn(problem.message)
 
@@ -102,7 +107,7 @@ class Chat:
         return await all_turns(self._service.request, requests.Transcript(id=self.conversation.id))
 
     async def conversations(self) -> dict[str, list[Summary]]:
-        """The messages of each that has any. The one that was used last comes last."""
+        """Return the tasks of each conversation that has any. The most recently used is last."""
         found: dict[str, list[Summary]] = {}
         for task in await self.runtime.tasks():
             if task.conversation and task.target != COMPACT:
@@ -114,6 +119,6 @@ class Chat:
 def _exchanges(turns: list[Turn]) -> Iterator[Exchange]:
     for turn in turns:
         if messages := transcript([turn]):
-            end = turn.task.outcome
-            answer = messages[-1].text if end and end.status == "done" else ""
-            yield Exchange(messages[0].text, answer, end.status if end else "")
+            outcome = turn.task.outcome
+            answer = messages[-1].text if outcome and outcome.status == "done" else ""
+            yield Exchange(messages[0].text, answer, outcome.status if outcome else "")

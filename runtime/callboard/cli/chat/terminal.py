@@ -1,4 +1,4 @@
-"""Keeping the terminal to ourselves while we draw on it."""
+"""Keeps typed keys and stderr output off the terminal while the chat draws on it."""
 
 import os
 import sys
@@ -11,14 +11,14 @@ from contextlib import contextmanager, suppress
 from ..output import note
 
 _LINES_KEPT = 200
-_LONGEST_LINE = 4000
-_LAST_WORDS = 1.0
-"""How long to wait for the end of what was printed, in case a stray process holds the pipe."""
+_MAX_LINE_LENGTH = 4000
+_DRAIN_TIMEOUT = 1.0
+"""Seconds to wait for the last captured output. A stray process may keep the pipe open."""
 
 
 @contextmanager
-def unechoed() -> Iterator[None]:
-    """Keys that are pressed between prompts wait, unseen and unchanged, for the next one."""
+def echo_disabled() -> Iterator[None]:
+    """Turn off echo and line editing, so that keys pressed between prompts reach the next one."""
     before, mode = termios.tcgetattr(0), termios.tcgetattr(0)
     mode[0] &= ~termios.ICRNL
     mode[3] &= ~(termios.ECHO | termios.ICANON)
@@ -27,23 +27,23 @@ def unechoed() -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(termios.error):  # The terminal may be gone.
+        with suppress(termios.error):  # The terminal may have closed.
             termios.tcsetattr(0, termios.TCSAFLUSH, before)
 
 
 @contextmanager
 def captured_stderr() -> Iterator[deque[str]]:
-    """The latest lines that this process, its nodes and their plugins have printed there.
+    """Capture the stderr of this process, its nodes and their plugins. Yield the latest lines.
 
-    Left alone they would land in the midst of what is being drawn, escape sequences and all. A
-    thread reads them, so that nobody who prints ever waits for the screen.
+    Otherwise that output, with its escape sequences, would corrupt the display. A thread reads it,
+    so that a writer never waits for the screen.
     """
     lines = deque[str](maxlen=_LINES_KEPT)
     reader, writer = os.pipe()
 
     def collect() -> None:
         with open(reader, errors="replace") as pipe:
-            while line := pipe.readline(_LONGEST_LINE):
+            while line := pipe.readline(_MAX_LINE_LENGTH):
                 lines.append(line.rstrip())
 
     collector = threading.Thread(target=collect, daemon=True)
@@ -57,6 +57,6 @@ def captured_stderr() -> Iterator[deque[str]]:
         sys.stderr.flush()
         os.dup2(terminal, 2)
         os.close(terminal)
-        collector.join(_LAST_WORDS)
+        collector.join(_DRAIN_TIMEOUT)
         while lines:
             note(lines.popleft())

@@ -1,4 +1,4 @@
-"""Following one message's task to its end: its events, its questions, and Ctrl-C."""
+"""Follows the task of one message: shows its events, asks its questions, and handles Ctrl-C."""
 
 import math
 from collections.abc import AsyncIterator
@@ -6,32 +6,30 @@ from contextlib import aclosing, suppress
 
 import trio
 
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-    ResultEvent,
-    TaskInfo,
-)
+from callboard_actors.protocol.events import QuestionEvent, ResultEvent, TaskInfo
 
 from ...client.task import Task, result_event
 from ...supervisor.messages import WrongRequest
 from ..display.events import Display
-from .reading import InputInterrupted
+from .readers import InputInterrupted
 from .state import Chat
 
 
-class Unfinished(Exception):
-    """The task cannot go on here, and later messages would wait behind it. It can be resumed."""
+class TurnUnfinished(Exception):
+    """Raised if the task cannot continue here and would block later messages. It is resumable."""
 
     def __init__(self, result: ResultEvent) -> None:
         self.result = result
 
 
 async def follow(chat: Chat, task: Task, activity: str = "Working") -> ResultEvent:
-    """The task's `result` event. Raises `Unfinished`."""
-    return await _Turn(chat, task, chat.view.turn(activity)).run()
+    """Follow the task to its end, and return its `result` event. Raises `TurnUnfinished`."""
+    return await _Turn(chat, task, chat.view.start_turn(activity)).run()
 
 
 class _Turn:
+    """The state that is shared while one task is followed."""
+
     def __init__(self, chat: Chat, task: Task, display: Display) -> None:
         self._chat, self._task, self._display = chat, task, display
         self._ask_later, self._questions = trio.open_memory_channel[QuestionEvent](math.inf)
@@ -46,12 +44,12 @@ class _Turn:
                 nursery.start_soon(self._stop_on, self._chat.interrupts)
             await self._watch()
             nursery.cancel_scope.cancel()
-        if self._stopped:  # Its background tasks are over, and later messages wait behind it.
+        if self._stopped:  # Its background tasks have ended, and it would block later messages.
             await self._task.cancel()
             return result_event(await self._task.wait())
         assert self._result is not None
         if self._result["status"] in ("pending", "waiting"):
-            raise Unfinished(self._result)
+            raise TurnUnfinished(self._result)
         return self._result
 
     async def _watch(self) -> None:
@@ -65,18 +63,18 @@ class _Turn:
                     self._open[event["task"]] = trio.CancelScope()
                     self._ask_later.send_nowait(event)
                 elif event["type"] == "finished" and event["task"] in self._open:
-                    self._open[event["task"]].cancel()  # Answered elsewhere, or cancelled.
+                    self._open[event["task"]].cancel()  # It was answered elsewhere, or cancelled.
 
     async def _stop_on(self, interrupts: AsyncIterator[object]) -> None:
-        """The first Ctrl-C spares background tasks, and the second does not."""
+        """Handle Ctrl-C. The first lets background tasks continue, and the second cancels them."""
         await anext(interrupts)
         if any(call.get("background") for call in await self._unfinished_calls()):
             self._stopped = True
             await self._task.stop()
-            self._display.say("Background tasks go on. Ctrl-C again cancels them.")
+            self._display.notify("Background tasks go on. Ctrl-C again cancels them.")
             for call in await self._unfinished_calls():
                 if not call.get("background"):
-                    with suppress(WrongRequest):  # A step has ended with the stop.
+                    with suppress(WrongRequest):  # The stop has already ended a step.
                         await self._chat.runtime.task(call["id"]).cancel()
             await anext(interrupts)
         await self._task.cancel()
@@ -100,20 +98,20 @@ class _Turn:
         reader, view = self._chat.reader, self._chat.view
         asked = self._chat.runtime.task(question["task"])
         if (await asked.show())["status"] != "waiting":
-            return  # An "always" has answered it meanwhile.
+            return  # The answer "always" to an earlier approval has already answered this one.
         with self._display.paused():
             reader.discard_typed()
-            view.ask(question)
+            view.show_question(question)
             while True:
                 typed = await reader.answer(question)
                 if not reader.at_terminal:
-                    view.heard(typed)
+                    view.echo(typed)
                 try:
                     await asked.answer(typed)
                     return
                 except WrongRequest as error:
                     if (await asked.show())["status"] != "waiting":
                         return
-                    view.refuse([{"code": "answer_invalid", "message": str(error)}])
-                    if not reader.at_terminal:  # The lines after it are not answers either.
+                    view.show_errors([{"code": "answer_invalid", "message": str(error)}])
+                    if not reader.at_terminal:  # The next piped lines are not answers either.
                         raise EOFError from None

@@ -1,24 +1,21 @@
-"""What a chat shows, as plain text and as JSON. `Screen` is the third way, for a terminal."""
+"""The plain text and JSON views of a chat. The view for a terminal is `Screen`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-    ResultEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
 from ...formatting.hints import wording
 from ...formatting.text import brief, plain, table
-from ..display.events import Display, JsonLines, Log
+from ..display.events import Display, JsonDisplay, LogDisplay
+from ..follow import hook_feedback
 from ..output import note, print_json, print_value
-from ..session import verdicts
 
 
 @dataclass(frozen=True)
 class CommandReply:
-    """What a slash command has to say: as data, and as a table with text below it."""
+    """The output of a slash command: as data, and as a table with text below it."""
 
     data: dict[str, Any] = field(default_factory=dict)
     text: str = ""
@@ -26,14 +23,16 @@ class CommandReply:
 
 
 class Exchange(NamedTuple):
+    """An earlier message of a conversation, and its answer."""
+
     message: str
     answer: str
     status: str
-    """Empty if it is not finished."""
+    """The status of its task. It is empty if the task is not finished."""
 
 
-def shortfall(result: ResultEvent) -> str:
-    """Why a message has no answer."""
+def why_unanswered(result: ResultEvent) -> str:
+    """Return a sentence that explains why a message has no answer."""
     if result["status"] == "cancelled":
         return "Stopped. The conversation is kept."
     if result["status"] in ("failed", "lost"):
@@ -42,68 +41,68 @@ def shortfall(result: ResultEvent) -> str:
 
 
 class View:
-    """Answers and replies go to stdout, and all else to stderr."""
+    """The plain text view. Answers and replies go to stdout, and everything else to stderr."""
 
-    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
-        """A conversation has become the current one."""
-        note(f"conversation {about['id']}")
+    def show_conversation(self, details: dict[str, str], history: list[Exchange]) -> None:
+        """Show the conversation that has become the current one."""
+        note(f"conversation {details['id']}")
 
-    def heard(self, line: str) -> None:
-        """A line has been read that nobody typed here."""
+    def echo(self, line: str) -> None:
+        """Show a line of input that was not typed at this terminal."""
 
-    def turn(self, activity: str) -> Display:
-        """What shows the events of one task."""
-        return Log()
+    def start_turn(self, activity: str) -> Display:
+        """Return the display for the events of one task."""
+        return LogDisplay()
 
-    def ask(self, question: QuestionEvent) -> None:
+    def show_question(self, question: QuestionEvent) -> None:
         note(wording(question))
 
-    def ended(self, result: ResultEvent) -> None:
+    def show_result(self, result: ResultEvent) -> None:
         if result["status"] != "done":
-            note(shortfall(result))
+            note(why_unanswered(result))
         elif result["answer"] is not None:
             print_value(result["answer"])
-        for line in verdicts(result):
+        for line in hook_feedback(result):
             note(line)
 
-    def reply(self, command: str, reply: CommandReply) -> None:
+    def show_reply(self, command: str, reply: CommandReply) -> None:
         rows = [[brief(cell, 300) for cell in row] for row in reply.rows]
         print(plain("\n".join(filter(None, [*table(*rows), reply.text]))), flush=True)
 
     def warn(self, text: str) -> None:
         note(f"warning: {text}")
 
-    def refuse(self, problems: list[dict[str, str]]) -> None:
+    def show_errors(self, problems: list[dict[str, str]]) -> None:
         for problem in problems:
             note(f"error {problem['code']}: {problem['message']}")
 
-    def farewell(self, text: str) -> None:
+    def show_exit_hint(self, text: str) -> None:
         note(text)
 
 
 class JsonView(View):
-    """One object a line. A message gives the events that `callboard run --json` would."""
+    """Prints one JSON object per line. A message gives the events of `callboard run --json`."""
 
-    def opened(self, about: dict[str, str], history: list[Exchange]) -> None:
-        print_json({"type": "conversation", **about})
+    def show_conversation(self, details: dict[str, str], history: list[Exchange]) -> None:
+        print_json({"type": "conversation", **details})
 
-    def turn(self, activity: str) -> Display:
-        return JsonLines()
+    def start_turn(self, activity: str) -> Display:
+        return JsonDisplay()
 
-    def ask(self, question: QuestionEvent) -> None:
-        """Its event has been printed."""
+    def show_question(self, question: QuestionEvent) -> None:
+        """Print nothing, because the question's event has already been printed."""
 
-    def ended(self, result: ResultEvent) -> None:
+    def show_result(self, result: ResultEvent) -> None:
         print_json(result)
 
-    def reply(self, command: str, reply: CommandReply) -> None:
+    def show_reply(self, command: str, reply: CommandReply) -> None:
         print_json({"type": "command", "command": command, **reply.data})
 
     def warn(self, text: str) -> None:
         print_json({"type": "warning", "text": text})
 
-    def refuse(self, problems: list[dict[str, str]]) -> None:
+    def show_errors(self, problems: list[dict[str, str]]) -> None:
         print_json({"type": "error", "errors": problems})
 
-    def farewell(self, text: str) -> None:
-        """The first line has named the conversation."""
+    def show_exit_hint(self, text: str) -> None:
+        """Print nothing, because the first line has already named the conversation."""

@@ -1,4 +1,4 @@
-"""A benchmark in the terminal: a live table while it runs, and its tables and findings after."""
+"""Shows a benchmark in the terminal: a live table while it runs, and then its results."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _BAR = 30
 
 @contextmanager
 def live_table(finished: Sequence[Level]) -> Iterator[Watcher]:
-    """Draws the levels that are `finished` by then, and the one that is running."""
+    """Yield a function that draws the `finished` levels and the level that is running."""
     console = Console(stderr=True)
 
     def draw(progress: Progress) -> None:
@@ -40,7 +40,7 @@ def live_table(finished: Sequence[Level]) -> Iterator[Watcher]:
         starting, console=console, auto_refresh=False, transient=True, redirect_stdout=False
     ) as live:
         live.refresh()
-        console.show_cursor()  # After a SIGKILL, nobody could bring it back.
+        console.show_cursor()  # A hidden cursor would stay hidden after a SIGKILL.
         yield draw
 
 
@@ -49,14 +49,14 @@ def print_result(result: BenchResult, report: Path | None) -> None:
 
 
 def _summary(result: BenchResult, report: Path | None) -> Iterator[str]:
-    replicas = f", {result.replicas} replicas" * (result.replicas > 1)
+    replicas = f", {result.replicas} replicas" if result.replicas > 1 else ""
     yield f"{result.target}{replicas}, {result.duration:g} s a level"
     for table in tables(result):
         yield from ("", table.title, *_lines(table))
     per_s, alone = number(result.baseline.per_s), number(result.baseline.p50_ms)
     yield from ("", f"No-op baseline: {per_s} calls/s, and {alone} ms for a lone call.")
     for finding in result.findings:
-        yield "Warning: " * finding.warning + finding.message
+        yield f"Warning: {finding.message}" if finding.warning else finding.message
     yield from (
         f"Failed: {problem}" for problem in (*result.breaches, result.incomplete) if problem
     )

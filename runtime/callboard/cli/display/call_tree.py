@@ -1,7 +1,7 @@
-"""The tree of calls that a task's events add up to. No I/O.
+"""Builds the tree of a task's calls from its events. This module does no I/O.
 
-Of a parent's children that are done, only the latest are kept. So memory follows the number of
-unfinished and failed calls, and the cost of `rows` is bounded however many calls there are.
+Of the children of a call that are done, only the latest are kept. Memory therefore grows only with
+the number of unfinished and failed calls, and the cost of `rows` is bounded.
 """
 
 from __future__ import annotations
@@ -15,15 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...formatting.text import brief, count, subject
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        CallEvent,
-        Event,
-        FinishedEvent,
-        StartedEvent,
-    )
+    from callboard_actors.protocol.events import CallEvent, Event, FinishedEvent, StartedEvent
 
 
-MARKS = {
+STATUS_SYMBOLS = {
     "pending": "·",
     "running": "▸",
     "waiting": "?",
@@ -42,6 +37,8 @@ _STREAM_KEPT = 1000
 
 @dataclass(slots=True, eq=False)
 class CallNode:
+    """One call in a `CallTree`."""
+
     id: str
     kind: str
     name: str
@@ -56,18 +53,22 @@ class CallNode:
     children: dict[str, CallNode] = field(default_factory=dict)
     done: deque[CallNode] | None = None
     folded: int = 0
-    """How many of its children were done, and have been forgotten."""
+    """The number of children that are done and have been dropped from the tree."""
 
 
 class TreeRow(NamedTuple):
+    """One row of a displayed tree: a call, or a placeholder for several calls."""
+
     guide: str
-    """The lines that lead to it from its parent."""
+    """The box-drawing characters that connect the row to its parent."""
     call: CallNode | None
-    remark: str = ""
-    """What stands for calls that are not shown."""
+    placeholder: str = ""
+    """The text that replaces calls that are not shown."""
 
 
 class CallTree:
+    """The calls of one task, updated from its events."""
+
     def __init__(self) -> None:
         self.root: CallNode | None = None
         self._calls: dict[str, CallNode] = {}
@@ -97,7 +98,7 @@ class CallTree:
         name = "model" if kind == "model" else brief(event["target"], 40)
         if event["type"] == "call":
             parent = self._calls.get(event["parent"], self.root)
-            if event.get("label") and kind != "model":
+            if event["label"] and kind != "model":
                 name = f"{brief(event['label'], 30)}: {name}"
         call = CallNode(
             event["task"], kind, name, subject(kind, event["input"]), event["time"], parent
@@ -120,21 +121,21 @@ class CallTree:
             self._fold(parent, _DONE_KEPT)
 
     def fold_all_done(self) -> None:
-        """Forget the calls that are done, as when they have been shown for good."""
+        """Drop all the calls that are done. Use this after they have been printed permanently."""
         for call in list(self._calls.values()):
             self._fold(call, 0)
 
     def _fold(self, parent: CallNode, kept: int) -> None:
         while parent.done and len(parent.done) > kept:
-            family = [oldest := parent.done.popleft()]
+            subtree = [oldest := parent.done.popleft()]
             parent.children.pop(oldest.id, None)
             parent.folded += 1
-            for call in family:
+            for call in subtree:
                 self._calls.pop(call.id, None)
-                family += call.children.values()
+                subtree += call.children.values()
 
     def rows(self, height: int) -> list[TreeRow]:
-        """At most `height` rows. The earliest calls that are done make way first."""
+        """Return at most `height` rows. The earliest calls that are done are hidden first."""
         rows = list(islice(_rows(self.root, "", ""), _ROWS_CONSIDERED)) if self.root else []
         if len(rows) <= height:
             return rows

@@ -1,4 +1,4 @@
-"""Ways to show a task's events as they come."""
+"""The displays that print a task's events line by line, and the choice of a display."""
 
 from __future__ import annotations
 
@@ -10,44 +10,45 @@ from typing import TYPE_CHECKING
 
 from ...formatting.text import brief, plain
 from ..output import note, print_json
-from .call_tree import MARKS, CallNode, CallTree
+from .call_tree import STATUS_SYMBOLS, CallNode, CallTree
 
 if TYPE_CHECKING:
-    from callboard_actors.protocol.events import (
-        Event,
-        SurfaceEvent,
-    )
+    from callboard_actors.protocol.events import Event, SurfaceEvent
 
 
 class Display:
-    """Shows warnings and surfaces, and nothing else. A `result` is its caller's to show."""
+    """The base display, which shows only warnings and surfaces. The caller shows the `result`."""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
+        """Keep the display active for the duration of the block."""
         yield
 
     def show(self, event: Event) -> None:
         if event["type"] == "warning":
-            self.say(f"warning: {event['text']}")
+            self.notify(f"warning: {event['text']}")
         elif event["type"] == "surface":
-            self.say("\n".join(surface_lines(event)))
+            self.notify("\n".join(surface_lines(event)))
 
-    def say(self, text: str) -> None:
+    def notify(self, text: str) -> None:
+        """Show a message that is not an event."""
         note(text)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the terminal to a prompt."""
+        """Stop drawing for the duration of the block, so that a prompt can use the terminal."""
         yield
 
 
-class JsonLines(Display):
+class JsonDisplay(Display):
+    """Prints each event as one line of JSON."""
+
     def show(self, event: Event) -> None:
         print_json(event)
 
 
-class Log(Display):
-    """A plain line on stderr as each call starts and ends, but none for those before `since`."""
+class LogDisplay(Display):
+    """Prints a line on stderr when a call starts or ends. It skips events before `since`."""
 
     def __init__(self, since: float = 0) -> None:
         self._tree, self._since = CallTree(), since
@@ -70,12 +71,13 @@ class Log(Display):
 
 
 def _line(call: CallNode, detail: str) -> str:
-    node = f" [{call.node}]" * bool(call.node)
-    return f"{MARKS[call.status]} {call.name}{node} {call.status}" + f": {detail}" * bool(detail)
+    node = f" [{call.node}]" if call.node else ""
+    suffix = f": {detail}" if detail else ""
+    return f"{STATUS_SYMBOLS[call.status]} {call.name}{node} {call.status}{suffix}"
 
 
 def surface_lines(event: SurfaceEvent) -> list[str]:
-    """The text that a surface carries for terminals, ruled off so that it cannot pass for ours."""
+    """Return a surface's text with a border, so that it cannot be mistaken for our own output."""
     name, surface = brief(event["data"]["id"]), event["data"]["surface"]
     if surface is None:
         return [f"The surface {name} is gone."]
@@ -83,10 +85,11 @@ def surface_lines(event: SurfaceEvent) -> list[str]:
 
 
 def choose_display(as_json: bool, since: float = 0) -> Display:
+    """Return the display that suits `--json` and the terminal."""
     if as_json:
-        return JsonLines()
+        return JsonDisplay()
     if sys.stdout.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from .live import LiveTree
 
         return LiveTree()
-    return Log(since)
+    return LogDisplay(since)

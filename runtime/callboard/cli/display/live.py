@@ -1,4 +1,4 @@
-"""The tree of calls, redrawn in place. All text enters as `Text`, so none is read as markup."""
+"""Draws the tree of calls in place. All text is passed as `Text`, so none is parsed as markup."""
 
 import textwrap
 import time
@@ -10,16 +10,14 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from callboard_actors.protocol.events import (
-    Event,
-)
+from callboard_actors.protocol.events import Event
 from callboard_bus import background
 
 from ...formatting.text import plain
-from .call_tree import MARKS, CallNode, CallTree, TreeRow
+from .call_tree import STATUS_SYMBOLS, CallNode, CallTree, TreeRow
 from .events import Display
 
-_FRAME = 0.1
+_FRAME_SECONDS = 0.1
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STREAM_LINES = 3
 _FINAL_HEIGHT = 60
@@ -27,6 +25,8 @@ COLOURS = {"done": "green", "failed": "red", "lost": "red", "running": "cyan", "
 
 
 class LiveTree(Display):
+    """A display that redraws the tree of calls on a terminal while the task runs."""
+
     def __init__(self) -> None:
         self._tree = CallTree()
         self._console = Console(stderr=True)
@@ -39,20 +39,20 @@ class LiveTree(Display):
             async with background(self._animate):
                 yield
         finally:
-            self._settle()
+            self._stop()
 
     def show(self, event: Event) -> None:
         super().show(event)
         self._tree.apply(event)
         if event["type"] == "started":
-            self.say(f"task {event['task']}")
+            self.notify(f"task {event['task']}")
 
-    def say(self, text: str) -> None:
+    def notify(self, text: str) -> None:
         self._console.print(Text(plain(text)), soft_wrap=True)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self._settle()
+        self._stop()
         self._tree.fold_all_done()
         try:
             yield
@@ -64,40 +64,40 @@ class LiveTree(Display):
             console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
         )
         self._live.start()
-        self._console.show_cursor()  # After a SIGKILL, nobody could bring it back.
+        self._console.show_cursor()  # A hidden cursor would stay hidden after a SIGKILL.
 
-    def _settle(self) -> None:
-        """Stop redrawing, and leave the tree as it is now on the screen."""
+    def _stop(self) -> None:
+        """Stop redrawing, and leave the current tree on the screen."""
         if self._live:
             self._live.stop()
             self._live = None
-            if lines := list(self._lines(_FINAL_HEIGHT, moving=False)):
+            if lines := list(self._lines(_FINAL_HEIGHT, animated=False)):
                 self._console.print(Group(*lines), Text())
 
     async def _animate(self) -> None:
         while True:
             if self._live:
                 height = max(self._console.height - 2, 2 + _STREAM_LINES)
-                lines = list(self._lines(height - _STREAM_LINES, moving=True))
+                lines = list(self._lines(height - _STREAM_LINES, animated=True))
                 self._live.update(Group(*lines[:height]), refresh=True)
-            await trio.sleep(_FRAME)
+            await trio.sleep(_FRAME_SECONDS)
 
-    def _lines(self, height: int, *, moving: bool) -> Iterator[Text]:
+    def _lines(self, height: int, *, animated: bool) -> Iterator[Text]:
         width, now = self._console.width, time.time()
         for row in self._tree.rows(height):
-            yield _line(row, width, now, moving)
-            if moving and row.call and row.call.streamed:
+            yield _line(row, width, now, animated)
+            if animated and row.call and row.call.streamed:
                 yield from _streamed(row.guide, row.call.streamed, width)
 
 
-def _line(row: TreeRow, width: int, now: float, moving: bool) -> Text:
+def _line(row: TreeRow, width: int, now: float, animated: bool) -> Text:
     line = Text.assemble((row.guide, "dim"), no_wrap=True, overflow="ellipsis")
     if (call := row.call) is None:
-        return line.append(f"⋯ {row.remark}", "dim")
-    mark = MARKS[call.status]
-    if moving and call.status == "running":
-        mark = spinner()
-    line.append(f"{mark} ", COLOURS.get(call.status, "dim")).append(call.name, "bold")
+        return line.append(f"⋯ {row.placeholder}", "dim")
+    symbol = STATUS_SYMBOLS[call.status]
+    if animated and call.status == "running":
+        symbol = spinner()
+    line.append(f"{symbol} ", COLOURS.get(call.status, "dim")).append(call.name, "bold")
     line.append_text(_detail(call))
     where = Text.assemble((f"  {call.node[:22]}", "blue"), (f" {duration(call, now):>6}", "dim"))
     line.truncate(max(width - where.cell_len, 20), overflow="ellipsis", pad=True)
@@ -105,7 +105,7 @@ def _line(row: TreeRow, width: int, now: float, moving: bool) -> Text:
 
 
 def spinner() -> str:
-    return _SPINNER[int(time.time() / _FRAME) % len(_SPINNER)]
+    return _SPINNER[int(time.time() / _FRAME_SECONDS) % len(_SPINNER)]
 
 
 def _detail(call: CallNode) -> Text:

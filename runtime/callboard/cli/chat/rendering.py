@@ -1,4 +1,7 @@
-"""Calls and questions as styled lines. No I/O. All text enters as `Text`, never as markup."""
+"""Renders calls and questions as styled lines. This module does no I/O.
+
+All text is passed as `Text`, so none is parsed as markup.
+"""
 
 import time
 from collections.abc import Iterator
@@ -8,14 +11,11 @@ from typing import Any
 from pydantic_core import from_json
 from rich.text import Text
 
-from callboard_actors.protocol.events import (
-    FinishedEvent,
-    QuestionEvent,
-)
+from callboard_actors.protocol.events import FinishedEvent, QuestionEvent
 
 from ...formatting.hints import wording
 from ...formatting.text import brief, count, plain
-from ..display.call_tree import MARKS, CallNode
+from ..display.call_tree import STATUS_SYMBOLS, CallNode
 from ..display.live import COLOURS, duration, spinner
 
 _RESULT_LINES = 5
@@ -26,9 +26,9 @@ def one_line(text: str, style: str = "") -> Text:
     return Text(plain(text).expandtabs(4), style, no_wrap=True, overflow="ellipsis")
 
 
-def about(input: Any) -> str:
-    """The arguments that say most of a call: its command, its path, its query."""
-    input = _whole(input)
+def main_arguments(input: Any) -> str:
+    """Return the most informative arguments of a call, such as its command, path or query."""
+    input = _parse_truncated(input)
     values = input.values() if isinstance(input, dict) else ()
     texts = [value for value in values if isinstance(value, str) and value not in ("", ".")]
     if not texts:
@@ -37,8 +37,8 @@ def about(input: Any) -> str:
     return brief(" ".join(texts) if is_pair else texts[0])
 
 
-def _whole(value: Any) -> Any:
-    """An event gives a long value as the start of its JSON."""
+def _parse_truncated(value: Any) -> Any:
+    """Parse a long value, which an event holds as the start of its JSON text."""
     if isinstance(value, str) and value.startswith("{") and value.endswith("…"):
         with suppress(ValueError):
             return from_json(value, allow_partial="trailing-strings")
@@ -46,8 +46,8 @@ def _whole(value: Any) -> Any:
 
 
 def call_line(call: CallNode, width: int, guide: str = "") -> Text:
-    mark = spinner() if call.status == "running" else MARKS[call.status]
-    line = one_line("").append(guide, "dim").append(f"{mark} ", COLOURS.get(call.status, "dim"))
+    symbol = spinner() if call.status == "running" else STATUS_SYMBOLS[call.status]
+    line = one_line("").append(guide, "dim").append(f"{symbol} ", COLOURS.get(call.status, "dim"))
     line.append(call.name, "bold").append(f" {call.subject}".rstrip())
     took = f"  {duration(call, time.time())}"
     line.truncate(max(width - len(took), 20), overflow="ellipsis")
@@ -55,27 +55,30 @@ def call_line(call: CallNode, width: int, guide: str = "") -> Text:
 
 
 def result_lines(finished: FinishedEvent) -> Iterator[Text]:
-    """The start of what a call came to."""
-    value = _whole(finished["error"] or finished.get("answer", finished.get("value")))
+    """Yield the first lines of a call's result or error."""
+    value = _parse_truncated(finished["error"] or finished.get("answer", finished.get("value")))
     status = 0
-    if isinstance(value, dict) and isinstance(value.get("output"), str):  # As from a shell.
+    if isinstance(value, dict) and isinstance(value.get("output"), str):  # A shell's result.
         value, status = value["output"], value.get("exit_code", 0)
     text = (value if isinstance(value, str) else brief(value, 500)).strip("\n")
     lines = text.split("\n") if text else []
     style = "red" if finished["status"] in ("failed", "lost") else "dim"
-    for line in lines[: _RESULT_LINES + (len(lines) == _RESULT_LINES + 1)]:
+    is_cut = len(lines) > _RESULT_LINES + 1  # One more line takes no more room than a count.
+    for line in lines[:_RESULT_LINES] if is_cut else lines:
         yield one_line(f"  {line[:500]}", style)
-    if len(lines) > _RESULT_LINES + 1:
+    if is_cut:
         more = count(len(lines) - _RESULT_LINES, "more line")
         yield one_line("  …" if text.endswith("…") else f"  … {more}", "dim")
     if status:
         yield one_line(f"  exit status {brief(status)}", "red")
 
 
-def question_lines(question: QuestionEvent, asker: str) -> Iterator[Text]:
-    """All of it, wrapped and never cut: what is approved must have been shown."""
+def question_lines(question: QuestionEvent, subagents: str) -> Iterator[Text]:
+    """Yield the whole question. It is never cut, because users must see all that they approve."""
     first, *rest = plain(wording(question)).split("\n")
-    yield Text.assemble(("? ", "bold yellow"), (asker and f"{asker}: ", "yellow"), (first, "bold"))
+    yield Text.assemble(
+        ("? ", "bold yellow"), (subagents and f"{subagents}: ", "yellow"), (first, "bold")
+    )
     in_preview = False
     for line in rest:
         in_preview |= line == "  preview:"

@@ -1,4 +1,4 @@
-"""Where messages and answers come from; and the plain source, a line at a time."""
+"""The interface for reading messages and answers, and the reader for plain standard input."""
 
 import os
 import sys
@@ -8,45 +8,44 @@ from contextlib import suppress
 
 import trio
 
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent
 
 from ...client.error_codes import UsageError
 from ...formatting.hints import choices
 from ...formatting.text import plain
 
-LONGEST_LINE = 16 << 20
+MAX_LINE_BYTES = 16 << 20
 
 
 class InputInterrupted(Exception):
-    """Ctrl-C was pressed at a question."""
+    """Raised if the user presses Ctrl-C at a prompt."""
 
 
 class Reader:
-    """Both ways of reading raise `EOFError` when the person has left, and can be cancelled."""
+    """The source of a chat's input. A read can be cancelled, and raises `EOFError` at the end."""
 
     at_terminal = True
-    """Somebody is there to try again after a mistake."""
+    """True if a user is present, who can try again after a mistake."""
     reads_ctrl_c = False
-    """Ctrl-C at its prompt clears the line, so no Ctrl-C is meant to end the chat."""
+    """True if Ctrl-C at the prompt clears the line. Ctrl-C then never ends the chat."""
 
     async def message(self, commands: Mapping[str, str]) -> str:
-        """`commands` are the names that may follow a slash, each with its description."""
+        """Read a message. `commands` has the description of each slash command, by name."""
         raise NotImplementedError
 
     async def answer(self, question: QuestionEvent) -> str:
+        """Read the answer to a question."""
         raise NotImplementedError
 
     def discard_typed(self) -> None:
-        """Forget what was typed ahead: it must not answer a question that was yet to be seen."""
+        """Discard input that was typed ahead, so that it cannot answer a question not yet seen."""
         if self.at_terminal:
             with suppress(termios.error):
                 termios.tcflush(0, termios.TCIFLUSH)
 
 
-class Lines(Reader):
-    """Standard input. A line that ends in a backslash goes on in the next."""
+class LineReader(Reader):
+    """Reads lines from standard input. A line that ends in a backslash continues on the next."""
 
     def __init__(self) -> None:
         self.at_terminal = os.isatty(0)
@@ -67,10 +66,10 @@ class Lines(Reader):
             print(plain(prompt), end="", file=sys.stderr, flush=True)
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
-            if (searched := len(self._unread)) > LONGEST_LINE:
-                limit = f"{LONGEST_LINE >> 20} MiB"
+            if (searched := len(self._unread)) > MAX_LINE_BYTES:
+                limit = f"{MAX_LINE_BYTES >> 20} MiB"
                 raise UsageError("input_invalid", f"A line of input is over {limit}. Name a file.")
-            with suppress(PermissionError):  # A regular file cannot be waited for, nor need it be.
+            with suppress(PermissionError):  # A regular file cannot be polled. It is always ready.
                 await trio.lowlevel.wait_readable(0)
             if not ((data := os.read(0, 1 << 16)) or self._unread):
                 raise EOFError
