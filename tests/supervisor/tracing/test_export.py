@@ -56,11 +56,11 @@ async def test_a_span_for_each_task_on_any_node(collector, tmp_path, monkeypatch
     assert result.status == "done"
 
     assert_one_whole_trace(spans := collector.spans())
-    by_task = {attributes(span)["callboard.client.task.id"]: span for span in spans}
+    by_task = {attributes(span)["callboard.task.id"]: span for span in spans}
     assert by_task.keys() == {task["id"] for task in family(tree)}
     for task in family(tree):
         span = by_task[task["id"]]
-        assert attributes(span)["callboard.client.task.status"] == task["status"]
+        assert attributes(span)["callboard.task.status"] == task["status"]
         assert attributes(span)["callboard.node"] == task["node"] or not task["node"]
         assert all(by_task[c["id"]].parent_span_id == span.span_id for c in task["children"])
     assert len({attributes(span)["callboard.node"] for span in spans}) >= 3
@@ -98,7 +98,7 @@ async def test_a_resume_adds_to_the_same_trace(collector, tmp_path, monkeypatch,
 
     assert_one_whole_trace(collector.spans())
     roots, [stamp] = collector.spans("invoke_workflow"), collector.spans("execute_tool stamp")
-    statuses = [attributes(span)["callboard.client.task.status"] for span in roots]
+    statuses = [attributes(span)["callboard.task.status"] for span in roots]
     assert statuses == ["interrupted"] * (ending == signal.SIGINT) + ["done"]
     assert stamp.parent_span_id == roots[0].span_id
     assert roots[0].start_time_unix_nano <= stamp.start_time_unix_nano

@@ -40,8 +40,8 @@ def _digest(text: str, size: int) -> int:
 def opening(intent: Intent, conversation: str) -> tuple[str, Attributes]:
     """The span's name, and what is known of it at the start."""
     attributes: Attributes = {
-        "callboard.client.task.id": intent.id,
-        "callboard.client.task.kind": intent.kind,
+        "callboard.task.id": intent.id,
+        "callboard.task.kind": intent.kind,
     }
     if conversation:
         attributes["gen_ai.conversation.id"] = conversation
@@ -58,9 +58,7 @@ def opening(intent: Intent, conversation: str) -> tuple[str, Attributes]:
 
 def closing(intent: Intent, outcome: Outcome | None) -> Attributes:
     """Only a model's turn has usage, so that a sum over spans counts each token once."""
-    attributes: Attributes = {
-        "callboard.client.task.status": outcome.status if outcome else "interrupted"
-    }
+    attributes: Attributes = {"callboard.task.status": outcome.status if outcome else "interrupted"}
     if outcome and outcome.status in ("failed", "lost"):
         attributes["error.type"] = outcome.reason or "_OTHER"
     if intent.kind == "model" and outcome and (usage := outcome.usage):
