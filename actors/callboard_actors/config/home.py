@@ -19,7 +19,7 @@ def state_dir(name: str) -> Path:
         OSError: The folder cannot be created.
 
     Example:
-        cache = state_dir("my-plugin") / "cache.json"
+        lock_file = state_dir("locks") / "my-plugin"
     """
     home = Path(os.environ.get("CALLBOARD_HOME") or platformdirs.user_data_dir("callboard"))
     home = home.expanduser().absolute()
