@@ -77,7 +77,7 @@ async def test_wrong_keys_are_refused_in_words_on_both_ends(lab, caplog):
     ],
 )
 def test_a_join_file_that_can_never_work_is_refused_before_any_wait(tmp_path, change, words):
-    good = invites.draw_up(f"tcp://127.0.0.1:1#{KeyPair.generate().public}", "lab")
+    good = invites.generate(f"tcp://127.0.0.1:1#{KeyPair.generate().public}", "lab")
     with pytest.raises(callboard.ClusterError, match=words) as refusal:
         Invite.read(good.model_copy(update=change).write(tmp_path / "join.json"))
     assert good.secret_key not in str(refusal.value)

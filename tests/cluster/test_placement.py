@@ -173,6 +173,7 @@ async def test_a_dead_node_is_replaced_by_its_node_agent(lab):
 SCRIPT = """
 import json, os, sys, trio, callboard
 from beside import WORD
+from callboard.client.service_client import client_of
 
 class Where(callboard.Message[list]):
     pass

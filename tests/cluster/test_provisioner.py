@@ -36,7 +36,7 @@ class Here(Scheduler):
 
 @pytest.fixture
 def opened(home, monkeypatch, tmp_path):
-    monkeypatch.setitem(config.ENGINES, "here", Here)
+    monkeypatch.setitem(config.LAUNCHERS, "here", Here)
     monkeypatch.chdir(tmp_path)
 
     def open(on="here", **options):
@@ -131,7 +131,7 @@ async def test_a_mistake_is_explained(opened, on, options, words):
 async def test_a_scheduler_that_hangs_holds_up_nobody(opened, monkeypatch, caplog):
     hung = Launch(["sleep", "600"], release=["sleep", "601"])
     monkeypatch.setattr(Here, "launch", lambda *_: hung)
-    monkeypatch.setattr("callboard.cluster.provisioner._RELEASE_PATIENCE", 0.1)
+    monkeypatch.setattr("callboard.cluster.provisioner._RELEASE_TIMEOUT", 0.1)
     async with opened(wait=0):
         await eventually(sleepers)
     assert "may still be held (no answer in 0.1 s). Run: sleep 601" in caplog.text

@@ -8,7 +8,7 @@ from tests.cluster.test_provisioner import Here
 
 
 def test_trials_spread_over_machines_and_keep_their_own_workspaces(lab, monkeypatch):
-    monkeypatch.setitem(config.ENGINES, "here", Here)
+    monkeypatch.setitem(config.LAUNCHERS, "here", Here)
     writing = call("fs_write_file", filepath="{{user}}.txt", content="x")
     result = callboard.run_experiment(
         dataset=[{"input": name} for name in "abcd"],

@@ -37,7 +37,7 @@ from callboard_bus.keys import KeyPair
 from ..client.runtime import open_runtime
 from ..cluster.invites import Invite, parse_url
 from ..cluster.launchers.config import launcher_for, require_client, tables
-from ..cluster.messages import REGISTRAR, ClusterError, Hello
+from ..cluster.messages import MEMBERSHIP, ClusterError, Hello
 from ..formatting.exit_status import DONE, FAILED
 from ..formatting.text import plain
 from ..journal.lock import OwnerLock, owner_of
@@ -225,7 +225,7 @@ async def _supervisor(file: Path) -> str:
     async with system.online("", invite.address, KeyPair.generate(), invite.credential):
         with trio.move_on_after(_PATIENCE):
             hello = Hello(release=version("callboard"))
-            await system.bus.link(invite.address).ask(REGISTRAR, hello)
+            await system.bus.link(invite.address).ask(MEMBERSHIP, hello)
             return f"It admits the key in {file}, and has the same release."
     raise ClusterError(f"{invite.address.partition('#')[0]} did not answer in {_PATIENCE:g} s.")
 

@@ -50,7 +50,7 @@ def invite(
         try:
             issued.write(file)
         except BaseException:
-            invites.withdraw(issued.name)
+            invites.delete(issued.name)
             raise
     if as_json:
         print_json(issued.model_dump())

@@ -1,1 +1,1 @@
-"""More than one machine: inviting, joining, and doing without a shared filesystem."""
+"""Clusters: how other machines are invited, join a supervisor, and work without shared files."""

@@ -1,11 +1,7 @@
-"""A node on a joined machine, and its line to the supervisor's files.
+"""How a node on a joined machine uses the files and functions of the supervisor's machine.
 
-Imports, `File.path` and `ctx.workspace` are synchronous, and may be used on any thread, the node's
-own loop included. So the line is a second link, served by a thread of its own.
-
-A joined machine's copies of the supervisor's snapshots and files. Every method may block.
-
-Nothing that arrives is used until its checksum, worked out here, is the one that was asked for.
+Imports, `File.path` and `ctx.workspace` are synchronous, and can be used on any thread, including
+that of the node's event loop. So these requests use a second link, which has its own thread.
 """
 
 from __future__ import annotations
@@ -34,14 +30,14 @@ from ..plugins.store.requirements import install, site_folder
 from ..plugins.store.snapshots import Leases, scratch_folder, snapshot_folder
 from .messages import (
     CHUNK,
-    DEPOT,
+    FILE_SERVER,
     CallFunction,
     ClusterError,
     FindSnapshot,
+    FunctionResult,
     HasFile,
     ReadFile,
     ReadSnapshot,
-    Returned,
     WriteFile,
 )
 
@@ -52,6 +48,11 @@ if TYPE_CHECKING:
 
 
 class FileCache:
+    """A joined machine's copies of the supervisor's snapshots and files.
+
+    Every method may block. A download is used only after its checksum has been verified here.
+    """
+
     def __init__(self, ask: Callable[[Message[Any]], Any]) -> None:
         self._ask = ask
         self._leases = Leases()
@@ -63,7 +64,7 @@ class FileCache:
         self._leases.close()
 
     def snapshot(self, checksum: str) -> Path:
-        """The folder of a snapshot, fetched if this machine does not have it."""
+        """Return the folder of a snapshot, and download it first if it is missing."""
         with self._fetching, ExitStack() as stack:
             if not self._leases.hold(checksum):
                 scratch = scratch_folder(stack)
@@ -72,19 +73,21 @@ class FileCache:
                     tar.extractall(scratch, filter="tar")
                 if (found := self._leases.take(scratch / "snapshot")) != checksum:
                     raise ClusterError(
-                        f"the snapshot {checksum} arrived as {found}: it has been changed on the "
-                        "supervisor's machine. Delete it there, and install its plugins again"
+                        f"The snapshot {checksum} arrived as {found}: it has been changed on the "
+                        "supervisor's machine. Delete it there, and install its plugins again."
                     )
         return snapshot_folder(checksum)
 
     def path(self, path: str) -> str:
+        """Return the local path for a path in one of the supervisor's snapshots."""
         if path not in self._paths:
-            place = self._ask(FindSnapshot(path=path))
-            inside = Path(path).relative_to(place.root)
-            self._paths[path] = str(self.snapshot(place.checksum) / inside)
+            location = self._ask(FindSnapshot(path=path))
+            inside = Path(path).relative_to(location.root)
+            self._paths[path] = str(self.snapshot(location.checksum) / inside)
         return self._paths[path]
 
     def code(self, code: Code) -> Code:
+        """Return the local address of plugin code, and install its requirements if needed."""
         root = self.path(code.root)
         if code.site not in self._sites:
             with self._installing:
@@ -102,11 +105,11 @@ class FileCache:
 
     def send_file(self, checksum: str) -> None:
         if not self._ask(HasFile(checksum=checksum)):
-            piece = partial(WriteFile, upload=secrets.token_hex(8), checksum=checksum)
+            chunk = partial(WriteFile, upload=secrets.token_hex(8), checksum=checksum)
             with file_store.stored_path(checksum).open("rb") as file:
                 while data := file.read(CHUNK):
-                    self._ask(piece(data=data))
-            self._ask(piece(data=b""))
+                    self._ask(chunk(data=data))
+            self._ask(chunk(data=b""))
 
     def _download(self, read: type[ReadFile | ReadSnapshot], checksum: str, target: Path) -> None:
         with target.open("wb") as file:
@@ -115,16 +118,18 @@ class FileCache:
 
 
 def _install(root: Path, name: str) -> str:
-    """A plugin's requirements, installed for this machine's own interpreter and platform."""
+    """Install a plugin's requirements for this machine's interpreter, and return the folder."""
     site = site_folder(name)
     if not site.is_dir():
-        with ThreadPoolExecutor(1) as thread:  # This one may be running a trio loop already.
+        with ThreadPoolExecutor(1) as thread:  # This thread may already run a trio loop.
             if failure := thread.submit(trio.run, install, root, site).result():
                 raise ClusterError(f"{root}/requirements.txt could not be installed: {failure}")
     return str(site)
 
 
 class JoinedSystem(System):
+    """The actor system of a node on a joined machine."""
+
     ignores_sigterm = True
 
     def __init__(self, local: Node, nodes: list[Node]) -> None:
@@ -134,14 +139,16 @@ class JoinedSystem(System):
 
 
 class RemoteServices(FileCache):
+    """A joined node's access to the files, functions and models of the supervisor's machine."""
+
     def __init__(self, system: System) -> None:
         super().__init__(BlockingClient(system).ask)
         self._system = system
-        self._relay: ModelProxyClient | None = None
+        self._model_proxy: ModelProxyClient | None = None
 
     def call(self, function: Callable[..., remote.Value], *arguments: Any) -> remote.Value:
         node, name = self._system.address, function.__name__
-        returned: Returned = self._ask(
+        returned: FunctionResult = self._ask(
             CallFunction(node=node, function=name, arguments=list(arguments))
         )
         if returned.raised:
@@ -154,8 +161,8 @@ class RemoteServices(FileCache):
 
         if is_defined_here(name):
             return None
-        self._relay = self._relay or ModelProxyClient(self._system)
-        return self._relay.model(name)
+        self._model_proxy = self._model_proxy or ModelProxyClient(self._system)
+        return self._model_proxy.model(name)
 
     def context_window(self, name: str, configured: int | None = None) -> int:
         from callboard_actors.models.names import context_window
@@ -168,7 +175,10 @@ class RemoteServices(FileCache):
 
 
 class BlockingClient:
-    """Blocking asks of the depot. If the link breaks the node ends, as it does for its first."""
+    """Sends blocking requests to the file server.
+
+    If its link breaks, the node exits, as it does when its main link breaks.
+    """
 
     def __init__(self, node: System) -> None:
         self._node = node
@@ -183,18 +193,18 @@ class BlockingClient:
         return reply.result()
 
     async def _serve(self) -> None:
-        address, system = self._node.supervisor.address, System(Node(name="line"), [])
+        address, system = self._node.supervisor.address, System(Node(name="file-client"), [])
 
-        async def carry(message: Message[Any], reply: Future[Any]) -> None:
+        async def forward(message: Message[Any], reply: Future[Any]) -> None:
             try:
-                reply.set_result(await link.ask(DEPOT, message))
+                reply.set_result(await link.ask(FILE_SERVER, message))
             except (LinkLost, Undelivered):
-                system.supervisor_lost.set()  # An error would be recorded as the flow's own.
+                system.supervisor_lost.set()  # An error would be recorded as a flow failure.
             except Exception as error:
                 reply.set_exception(error)
 
         def start(message: Message[Any], reply: Future[Any]) -> None:
-            system.local_node.nursery.start_soon(carry, message, reply)
+            system.local_node.nursery.start_soon(forward, message, reply)
 
         try:
             async with system.online(supervisor=address, credential=self._node.bus.credential):

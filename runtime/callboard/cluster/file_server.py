@@ -1,4 +1,4 @@
-"""What joined nodes need of the supervisor's machine: snapshots, files, and its workspace."""
+"""Serves snapshots, stored files and the workspace of the supervisor's machine to joined nodes."""
 
 import math
 import os
@@ -30,11 +30,11 @@ from .messages import (
     CallFunction,
     ClusterError,
     FindSnapshot,
+    FunctionResult,
     HasFile,
-    Program,
+    ProgramSnapshot,
     ReadFile,
     ReadSnapshot,
-    Returned,
     SnapshotLocation,
     WriteFile,
 )
@@ -48,23 +48,25 @@ _FUNCTIONS: list[Callable[..., Any]] = [
 
 
 class FileServer(SystemActor):
+    """The actor that handles the requests of `file_client.py`."""
+
     concurrency = math.inf
 
     def __init__(self) -> None:
         self._leases = Leases()
         self._archives: dict[str, IO[bytes]] = {}
-        self._programs: dict[frozenset[Path], Program] = {}
+        self._programs: dict[frozenset[Path], ProgramSnapshot] = {}
         self._uploads: dict[str, Path] = {}
         self._built_in = ""
         self._packing = trio.Lock()
 
-    async def keep(self) -> None:
-        """Hold what has been offered to other machines, until cancelled."""
+    async def hold_leases(self) -> None:
+        """Keep the served snapshots from being pruned, until cancelled."""
         with self._leases:
             await trio.sleep_forever()
 
-    async def program(self) -> Program:
-        """The main script and the modules that it has imported from beside it, as they are now."""
+    async def program(self) -> ProgramSnapshot:
+        """Return a snapshot of the main script and the modules imported from its folder."""
         script = main_script()
         depth = len(script.package.split(".")) if script.package else 0
         root = Path(script.path).parents[depth] if script.path else Path(sys.path[0]).absolute()
@@ -73,7 +75,7 @@ class FileServer(SystemActor):
             if sources not in self._programs:
                 checksum = await trio.to_thread.run_sync(self._snapshot, root, sources)
                 name = script.path and os.path.relpath(script.path, root)
-                program = Program(checksum=checksum, script=name, package=script.package)
+                program = ProgramSnapshot(checksum=checksum, script=name, package=script.package)
                 self._programs[sources] = program
         return self._programs[sources]
 
@@ -86,7 +88,7 @@ class FileServer(SystemActor):
                     shutil.copyfile(source, copy / source.relative_to(root))
                 return self._leases.take(copy)
         except OSError as error:
-            raise ClusterError(f"the main script could not be copied: {error}") from None
+            raise ClusterError(f"The main script could not be copied: {error}") from None
 
     @handler
     async def find_snapshot(self, message: FindSnapshot) -> SnapshotLocation:
@@ -97,7 +99,9 @@ class FileServer(SystemActor):
                     self._built_in = await trio.to_thread.run_sync(self._leases.take, BUILT_IN_ROOT)
             return SnapshotLocation(root=str(BUILT_IN_ROOT), checksum=self._built_in)
         if store not in path.parents:
-            raise ClusterError(f"{path} is in no snapshot, so other machines cannot have it")
+            raise ClusterError(
+                f"{path} cannot be sent to another machine: it is not in a snapshot."
+            )
         checksum = path.relative_to(store).parts[0]
         return SnapshotLocation(root=str(store / checksum), checksum=checksum)
 
@@ -112,7 +116,7 @@ class FileServer(SystemActor):
 
     def _pack(self, checksum: str) -> IO[bytes]:
         if not (file_store.is_checksum(checksum) and self._leases.hold(checksum)):
-            raise ClusterError(f"the supervisor has no snapshot {checksum:.64}")
+            raise ClusterError(f"The supervisor has no snapshot {checksum:.64}.")
         archive = self._leases.enter_context(tempfile.TemporaryFile(dir=store_folder()))  # noqa: SIM115
         with tarfile.open(fileobj=archive, mode="w") as tar:
             tar.add(snapshot_folder(checksum), "snapshot")
@@ -142,28 +146,28 @@ class FileServer(SystemActor):
             await trio.to_thread.run_sync(file_store.store_file, draft, message.checksum)
 
     @handler
-    async def call(self, message: CallFunction) -> Returned:
+    async def call(self, message: CallFunction) -> FunctionResult:
         def run() -> Any:
             if not self.system.processes.is_alive(message.node):
-                raise StaleAttempt("this node has been given up")
-            return _checked(message.function)(*message.arguments)
+                raise StaleAttempt("Request rejected: the supervisor has declared this node lost.")
+            return _allowed_function(message.function)(*message.arguments)
 
         try:
-            return Returned(value=await trio.to_thread.run_sync(run))
+            return FunctionResult(value=await trio.to_thread.run_sync(run))
         except OSError as error:
-            return Returned(value=str(error), raised=type(error).__name__)
+            return FunctionResult(value=str(error), raised=type(error).__name__)
         except ValueError as error:
-            return Returned(value=str(error), raised=ValueError.__name__)
+            return FunctionResult(value=str(error), raised=ValueError.__name__)
 
 
 @cache
-def _checked(name: str) -> Callable[..., Any]:
+def _allowed_function(name: str) -> Callable[..., Any]:
     [function] = (each for each in _FUNCTIONS if each.__name__ == name)
     return validate_call(function)
 
 
 def _modules_under(root: Path) -> set[Path]:
-    """The source files that have been imported from `root`, unless packages are installed there."""
+    """Return the source files imported from `root`, or none if packages are installed there."""
     if root.name in ("site-packages", "dist-packages"):
         return set()
     found = set()

@@ -1,9 +1,9 @@
-"""The supervisor's side of joining: machines come, drain, and are given up.
+"""The supervisor's side of cluster membership: machines join, drain, or are declared lost.
 
-A machine is a member as long as its `JoinCluster` lasts. Whichever link breaks first, the
-keeper's or the supervisor's, that ask ends, the keeper kills its nodes, and the supervisor gives
-them up. A machine that comes back starts afresh, so nothing of its last life can be mistaken for
-the new one's.
+A machine is a member while its `JoinCluster` request lasts. If either the node agent's link or the
+supervisor's link breaks, that request ends, the node agent kills its nodes, and the supervisor
+declares them lost. A machine that reconnects starts with new nodes, so nothing from its earlier
+membership can be mistaken for part of the new one.
 """
 
 import logging
@@ -27,14 +27,14 @@ from callboard_bus.requests import waiting
 from . import invites
 from .file_server import FileServer
 from .messages import (
-    DEPOT,
-    KEEPER,
-    REGISTRAR,
+    FILE_SERVER,
+    MEMBERSHIP,
+    NODE_AGENT,
     ClusterError,
-    Fork,
+    ForkNode,
     Hello,
     JoinCluster,
-    Kill,
+    KillNode,
     Leave,
     MembershipStatus,
     Probe,
@@ -45,26 +45,26 @@ from .messages import (
 
 log = logging.getLogger("callboard")
 
-_REREAD = 2.0
-"""How often the invites are read unasked: another machine that shares the home may change them."""
+_POLL_INTERVAL = 2.0
+"""Seconds between reads of the invites. Another machine that shares the home may change them."""
 
 
 def accept_machines(system: System) -> "Membership":
-    """Let invited machines join `system`, which has a network, until it closes."""
-    depot = FileServer()
-    registrar = Membership(system, depot)
-    system.local_node.install(DEPOT, depot)
-    system.local_node.install(REGISTRAR, registrar)
+    """Let invited machines join `system`, which must have a network, until it closes."""
+    file_server = FileServer()
+    membership = Membership(system, file_server)
+    system.local_node.install(FILE_SERVER, file_server)
+    system.local_node.install(MEMBERSHIP, membership)
     system.pool.may_grow = True
-    registrar.read_invites()
-    system.local_node.nursery.start_soon(depot.keep)
-    system.local_node.nursery.start_soon(registrar.follow_invites)
-    return registrar
+    membership.read_invites()
+    system.local_node.nursery.start_soon(file_server.hold_leases)
+    system.local_node.nursery.start_soon(membership.poll_invites)
+    return membership
 
 
 @dataclass
 class EphemeralInvite:
-    """An invite that is not kept in the home, for a machine that this supervisor starts itself."""
+    """An invite that exists only in memory, for a machine that this supervisor launches."""
 
     invite: invites.Invite
     joined: trio.Event
@@ -72,35 +72,40 @@ class EphemeralInvite:
 
 
 class Member:
-    """One life of a joined machine. It runs nodes as the fork server does, through its keeper."""
+    """One membership of a joined machine.
+
+    It has the interface of the fork server, and starts nodes through the machine's node agent.
+    """
 
     def __init__(
-        self, system: System, depot: FileServer, offer: JoinCluster, name: str, key: str
+        self, system: System, file_server: FileServer, request: JoinCluster, name: str, key: str
     ) -> None:
-        self.offer, self.name, self.credential, self.host = offer, name, key, offer.host
+        self.request, self.name, self.credential, self.host = request, name, key, request.host
         self.exit_reason = ""
         self.ended = trio.Event()
-        self._system, self._depot = system, depot
-        self._link = system.bus.link(offer.address)
+        self._system, self._file_server = system, file_server
+        self._link = system.bus.link(request.address)
 
     async def ask(self, message: Message[Any]) -> Any:
-        return await self._link.ask(KEEPER, message)
+        return await self._link.ask(NODE_AGENT, message)
 
-    def end(self, why: str) -> None:
+    def end(self, reason: str) -> None:
         if not self.exit_reason:
-            self.exit_reason = f"the machine {self.name} {why}"
+            self.exit_reason = f"the machine {self.name} {reason}"
             if self._system.processes.machines.get(self.name) is self:
                 log.info(self.exit_reason)
                 self._system.processes.remove_machine(self.name, self.exit_reason)
-            self._system.bus.hang_up(self.offer.address, self.exit_reason)
+            self._system.bus.hang_up(self.request.address, self.exit_reason)
             self.ended.set()
 
-    def complete(self, orders: NodeConfig) -> NodeConfig:
-        return orders
+    def complete(self, config: NodeConfig) -> NodeConfig:
+        return config
 
-    async def fork(self, orders: NodeConfig) -> int:
+    async def fork(self, config: NodeConfig) -> int:
         try:
-            pid: int = await self.ask(Fork(orders=orders, program=await self._depot.program()))
+            pid: int = await self.ask(
+                ForkNode(config=config, program=await self._file_server.program())
+            )
         except CallboardError as error:
             self.end(f"could not start a node: {error}")
             return 0
@@ -116,28 +121,30 @@ class Member:
 
     async def kill(self, serial: int) -> None:
         with suppress(CallboardError):
-            await self.ask(Kill(serial=serial))
+            await self.ask(KillNode(serial=serial))
 
 
 class Membership(SystemActor):
+    """The actor that admits machines and tracks the current members."""
+
     concurrency = math.inf
 
-    def __init__(self, system: System, depot: FileServer) -> None:
-        self._system, self._depot = system, depot
+    def __init__(self, system: System, file_server: FileServer) -> None:
+        self._system, self._file_server = system, file_server
         self._members: dict[str, Member] = {}
-        self._guests: dict[str, EphemeralInvite] = {}
+        self._ephemeral: dict[str, EphemeralInvite] = {}
         """By public key."""
 
     @asynccontextmanager
-    async def guest(self, joined: trio.Event) -> AsyncIterator[EphemeralInvite]:
-        """Admit one more key while the block lasts. `joined` is set once it has been used."""
-        invite = invites.draw_up(self._system.address, "guest")
-        self._guests[invite.public_key] = guest = EphemeralInvite(invite, joined)
+    async def ephemeral_invite(self, joined: trio.Event) -> AsyncIterator[EphemeralInvite]:
+        """Accept a new key during the block. `joined` is set when a machine joins with it."""
+        invite = invites.generate(self._system.address, "ephemeral")
+        self._ephemeral[invite.public_key] = ephemeral = EphemeralInvite(invite, joined)
         try:
             await self.refresh(Refresh())
-            yield guest
+            yield ephemeral
         finally:
-            self._guests.pop(invite.public_key, None)
+            self._ephemeral.pop(invite.public_key, None)
 
     @handler
     async def hello(self, message: Hello) -> None:
@@ -146,12 +153,14 @@ class Membership(SystemActor):
             raise _refusal(f"{both}: {OTHER_VERSION}")
 
     @handler
-    async def attend(self, offer: JoinCluster) -> str:
-        name = self._name_for(offer)
-        member = self._members[name] = Member(self._system, self._depot, offer, name, _asker())
+    async def join(self, request: JoinCluster) -> str:
+        name = self._name_for(request)
+        member = self._members[name] = Member(
+            self._system, self._file_server, request, name, _sender_key()
+        )
         nodes = [
-            Node(name=f"{name}/{n}", cwd=offer.workspace, labels=offer.labels, machine=name)
-            for n in range(1, offer.nodes + 1)
+            Node(name=f"{name}/{n}", cwd=request.workspace, labels=request.labels, machine=name)
+            for n in range(1, request.nodes + 1)
         ]
         try:
             await _probe(member)
@@ -162,8 +171,8 @@ class Membership(SystemActor):
                         await self._system.processes.running(node)
                     await self._system.processes.broadcast_members()
                 await _welcome(member, nodes)
-                if (guest := self._guests.get(member.credential)) and not member.exit_reason:
-                    guest.joined.set()
+                if (ephemeral := self._ephemeral.get(member.credential)) and not member.exit_reason:
+                    ephemeral.joined.set()
             await member.ended.wait()
             return member.exit_reason
         finally:
@@ -171,17 +180,17 @@ class Membership(SystemActor):
             if self._members.get(name) is member:
                 del self._members[name]
 
-    def _name_for(self, offer: JoinCluster) -> str:
+    def _name_for(self, request: JoinCluster) -> str:
         for name, member in self._members.items():
-            if member.offer.keeper == offer.keeper:  # It noticed the cut before this end did.
+            if member.request.session == request.session:  # It noticed the disconnection first.
                 member.end("was cut off, and has come back")
                 return name
-        if offer.name not in self._members:
-            return offer.name
-        if offer.exact:
-            host = self._members[offer.name].host
-            raise _refusal(f"{offer.name} has joined already, from {host}: choose another --name")
-        numbered = (f"{offer.name}-{number}" for number in count(2))
+        if request.name not in self._members:
+            return request.name
+        if request.exact:
+            host = self._members[request.name].host
+            raise _refusal(f"{request.name} has joined already, from {host}: choose another --name")
+        numbered = (f"{request.name}-{number}" for number in count(2))
         return next(name for name in numbered if name not in self._members)
 
     @handler
@@ -201,21 +210,21 @@ class Membership(SystemActor):
 
     @handler
     async def refresh(self, message: Refresh) -> MembershipStatus:
-        member = self._members.get(message.shut_out)
-        if guest := member and self._guests.pop(member.credential, None):
-            guest.revoked = True
+        member = self._members.get(message.revoked_machine)
+        if ephemeral := member and self._ephemeral.pop(member.credential, None):
+            ephemeral.revoked = True
         if self.read_invites():
             await self._system.processes.broadcast_members()
         credentials = {name: member.credential for name, member in self._members.items()}
         return MembershipStatus(
-            address=self._system.address, credentials=credentials, shut_out=bool(guest)
+            address=self._system.address, credentials=credentials, revoked=bool(ephemeral)
         )
 
     def read_invites(self) -> bool:
-        """Admit the home's invites and no others. True if that is a change."""
+        """Accept only the keys of current invites. Return whether the set of keys changed."""
         bus = self._system.bus
         assert bus.credential
-        admitted = {bus.credential.public, *invites.issued().values(), *self._guests}
+        admitted = {bus.credential.public, *invites.issued().values(), *self._ephemeral}
         if changed := admitted != bus.router.admitted:
             bus.admit(admitted)
             for member in self._members.values():
@@ -223,9 +232,9 @@ class Membership(SystemActor):
                     member.end("was shut out: its invite was revoked")
         return changed
 
-    async def follow_invites(self) -> None:
+    async def poll_invites(self) -> None:
         while True:
-            await trio.sleep(_REREAD)
+            await trio.sleep(_POLL_INTERVAL)
             with suppress(OSError, ValueError):
                 await self.refresh(Refresh())
 
@@ -234,12 +243,12 @@ async def _probe(member: Member) -> None:
     try:
         await member.ask(Probe())
     except (Undelivered, LinkLost) as error:
-        cure = "open its firewall, or name another of its interfaces with --listen"
-        raise _refusal(f"the supervisor cannot reach {member.name} ({error}): {cure}") from None
+        hint = "open its firewall, or name another of its interfaces with --listen"
+        raise _refusal(f"the supervisor cannot reach {member.name} ({error}): {hint}") from None
 
 
 async def _welcome(member: Member, nodes: list[Node]) -> None:
-    with suppress(CallboardError):  # It has been lost, and `JoinCluster` is about to say so.
+    with suppress(CallboardError):  # The machine is lost, and `JoinCluster` will report that.
         await member.ask(Welcome(name=member.name, nodes=[node.name for node in nodes]))
 
 
@@ -248,8 +257,8 @@ def _refusal(reason: str) -> ClusterError:
     return ClusterError(f"The supervisor refused this node: {reason}.")
 
 
-def _asker() -> str:
-    """The public key that the asker proved to hold."""
+def _sender_key() -> str:
+    """Return the public key with which the sender of the current request authenticated."""
     delivery = waiting.get()
     assert isinstance(delivery, Delivery)
     return delivery.link.credential

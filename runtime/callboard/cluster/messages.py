@@ -1,41 +1,41 @@
-"""What a supervisor, the keepers of joined machines, and their nodes say to each other."""
+"""The messages between a supervisor, the node agents of joined machines, and their nodes."""
 
 from typing import Any
 
 from callboard_actors.core.nodes.main import NodeConfig
 from callboard_bus import Data, Message, Refusal
 
-REGISTRAR = "registrar"
-"""The mailbox, beside the supervisor, of the actor that takes machines in."""
-DEPOT = "depot"
-"""The mailbox, beside the supervisor, of the actor that serves its machine's files."""
-KEEPER = "keeper"
-"""The mailbox of the process that `callboard node join` runs."""
+MEMBERSHIP = "registrar"
+"""The mailbox of the `Membership` actor. It must never change, because `Hello` is sent to it."""
+FILE_SERVER = "file-server"
+"""The mailbox of the `FileServer` actor, in the supervisor's process."""
+NODE_AGENT = "node-agent"
+"""The mailbox of the `NodeAgent` actor, in the process that `callboard node join` runs."""
 
 CHUNK = 2**20
 
 
 class ClusterError(Refusal):
-    """An address, an invite or a join is wrong, and trying again will not help."""
+    """An address, an invite or a request to join is invalid. Retrying will not help."""
 
 
-# To the registrar.
+# Messages to `Membership`.
 
 
 class Hello(Message[None]):
-    """Its fields must never change: it is how two releases find out that they differ."""
+    """Compares the releases of a machine and a supervisor. Its fields must never change."""
 
     release: str
 
 
 class JoinCluster(Message[str]):
-    """Offer a machine. It is a member while this ask lasts; the reply says why it has ended."""
+    """Adds a machine, which is a member until this request ends. The reply says why it ended."""
 
     name: str
     exact: bool
-    """Refuse the machine if the name is taken, instead of numbering it."""
-    keeper: str
-    """Tells a machine that has come back from another of the same name."""
+    """If the name is taken, refuse the machine instead of adding a number to the name."""
+    session: str
+    """A random id that distinguishes a reconnecting machine from another with the same name."""
     address: str
     host: str
     labels: tuple[str, ...]
@@ -44,112 +44,125 @@ class JoinCluster(Message[str]):
 
 
 class Leave(Message[None]):
-    """Replies once the machine's work has moved or finished, and its nodes have stopped."""
+    """Drains a machine. The reply comes when its work has moved or ended and its nodes stop."""
 
     name: str
 
 
 class MembershipStatus(Data):
+    """A supervisor's address and the machines that have joined it."""
+
     address: str
     credentials: dict[str, str]
     """For each machine, the public key of its invite."""
-    shut_out: bool
+    revoked: bool
+    """Whether the machine that `Refresh.revoked_machine` names was revoked."""
 
 
 class Refresh(Message[MembershipStatus]):
-    """Read the home's invites again."""
+    """Asks a supervisor to read the home's invites again."""
 
-    shut_out: str = ""
-    """A machine to shut out as well, if the supervisor started it itself."""
+    revoked_machine: str = ""
+    """A machine to revoke as well, if the supervisor launched it."""
 
 
-# To a keeper.
+# Messages to a `NodeAgent`.
 
 
 class Probe(Message[None]):
-    pass
+    """Checks that the supervisor can reach the machine, and starts its fork server."""
 
 
 class Welcome(Message[None]):
+    """Tells a machine that it has joined, and gives its name and the names of its nodes."""
+
     name: str
     nodes: list[str]
 
 
-class Program(Data):
-    """The supervisor's main script, and the modules beside it, as a snapshot."""
+class ProgramSnapshot(Data):
+    """A snapshot of the supervisor's main script and the modules beside it."""
 
     checksum: str
     script: str
     package: str
 
 
-class Fork(Message[int]):
-    """Replies with the node's pid."""
+class ForkNode(Message[int]):
+    """Starts a node. The reply is its process id."""
 
-    orders: NodeConfig
-    program: Program
+    config: NodeConfig
+    program: ProgramSnapshot
 
 
 class WaitForExit(Message[int]):
-    """Replies with the node's exit code, once it and all that it started are dead."""
+    """Waits until a node and all its subprocesses have exited. The reply is its exit code."""
 
     serial: int
 
 
-class Kill(Message[None]):
+class KillNode(Message[None]):
+    """Kills a node."""
+
     serial: int
 
 
-# To the depot.
+# Messages to the `FileServer`.
 
 
 class SnapshotLocation(Data):
-    """A folder of the supervisor's machine, and the checksum of what it holds."""
+    """A folder on the supervisor's machine, and the checksum of its contents."""
 
     root: str
     checksum: str
 
 
 class FindSnapshot(Message[SnapshotLocation]):
-    """Replies with the snapshot that holds `path`."""
+    """Finds the snapshot that contains `path`."""
 
     path: str
 
 
 class ReadSnapshot(Message[bytes]):
-    """Replies with a piece of a tar archive; with nothing at its end."""
+    """Reads a chunk of a snapshot's tar archive. The reply is empty at the end."""
 
     checksum: str
     offset: int
 
 
 class ReadFile(Message[bytes]):
+    """Reads a chunk of a stored file. The reply is empty at the end."""
+
     checksum: str
     offset: int
 
 
 class HasFile(Message[bool]):
+    """Asks whether the supervisor's file store has a file."""
+
     checksum: str
 
 
 class WriteFile(Message[None]):
-    """The next piece of an upload. An empty one ends it."""
+    """Sends the next chunk of an upload. An empty chunk ends the upload."""
 
     upload: str
     checksum: str
     data: bytes
 
 
-class Returned(Data):
+class FunctionResult(Data):
+    """The return value or the exception of a `CallFunction`."""
+
     value: Any = None
     raised: str = ""
-    """The name of a built-in exception, whose text is then `value`."""
+    """The name of the built-in exception that was raised. `value` is then its message."""
 
 
-class CallFunction(Message[Returned]):
-    """Run one of the few functions that must see the supervisor's machine."""
+class CallFunction(Message[FunctionResult]):
+    """Runs one of the few functions that need the supervisor's machine."""
 
     node: str
-    """The asker's address. A node that has been given up is refused."""
+    """The sender's address. The request is rejected if that node has been declared lost."""
     function: str
     arguments: list[Any]

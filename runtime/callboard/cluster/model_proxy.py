@@ -1,4 +1,4 @@
-"""Model calls that joined nodes make through the supervisor's machine, where the keys stay."""
+"""Sends the model calls of joined nodes through the supervisor's machine, which has the keys."""
 
 import math
 import os
@@ -22,47 +22,56 @@ from callboard_actors.protocol.chat import (
 )
 from callboard_bus import CallboardError, Data, Message
 
-_RELAY = "relay"
+_CLIENT_MAILBOX = "model-proxy-client"
 _NODE = Node(name="gateway")
-_OFTEN = Supervision(max_restarts=60, window=10, backoff=0.005, max_backoff=0.1)
+_SUPERVISION = Supervision(max_restarts=60, window=10, backoff=0.005, max_backoff=0.1)
 _ATTEMPTS = 3
 
 
 def is_defined_here(model: str) -> bool:
-    """Whether this machine says where the model's endpoint is. A key alone does not.
+    """Return whether this machine configures the model's endpoint.
 
-    Nor does a `config.toml` that names a key which is missing here, as in a shared home.
+    An API key alone does not count. Neither does a `config.toml` that names a key which this
+    machine lacks, as happens with a shared home.
     """
     kind = model.partition(":")[0]
-    moved = kind in PROVIDERS and os.environ.get(f"{kind.upper()}_BASE_URL")
+    base_url = kind in PROVIDERS and os.environ.get(f"{kind.upper()}_BASE_URL")
     config = read_config()
     endpoint = config.endpoint(kind) if kind in config.endpoints else None
-    return bool(moved or (endpoint and (endpoint.api_key() or not endpoint.api_key_env)))
+    return bool(base_url or (endpoint and (endpoint.api_key() or not endpoint.api_key_env)))
 
 
-class Overflow(Data):
+class ContextOverflowReply(Data):
+    """A `ContextOverflow` error, sent as data so that the size of the window is kept."""
+
     text: str
     window: int | None
 
 
-class Complete(Message[AssistantMessage | Overflow]):
+class ProxyRequest(Message[AssistantMessage | ContextOverflowReply]):
+    """Asks the proxy to call a model."""
+
     model: str
     system: str
     messages: list[ChatMessage]
     tools: list[ToolDefinition]
     settings: Settings
     output: dict[str, Any] | None
-    asker: str
+    sender: str
     stream: int
-    """The number that its pieces of text carry; 0 if nobody watches."""
+    """The id that the chunks of streamed text carry, or 0 if no text is streamed."""
 
 
-class Piece(Message[None]):
+class TextChunk(Message[None]):
+    """Streamed text of a reply. A `text` of None discards the text that was sent before."""
+
     stream: int = 0
     text: str | None = None
 
 
 class ModelProxy(SystemActor):
+    """The actor on the supervisor's machine that calls models for joined nodes."""
+
     kind = "gateway"
     concurrency = math.inf
 
@@ -73,42 +82,43 @@ class ModelProxy(SystemActor):
         await self._models.aclose()
 
     @handler
-    async def complete(self, ask: Complete) -> AssistantMessage | Overflow:
-        link = self.system.bus.link(ask.asker) if ask.stream else None
+    async def complete(self, ask: ProxyRequest) -> AssistantMessage | ContextOverflowReply:
+        link = self.system.bus.link(ask.sender) if ask.stream else None
 
-        def pass_on(text: str | None) -> None:
+        def forward(text: str | None) -> None:
             assert link
-            link.tell_nowait(_RELAY, Piece(stream=ask.stream, text=text))
+            link.tell_nowait(_CLIENT_MAILBOX, TextChunk(stream=ask.stream, text=text))
 
-        on_text = pass_on if link else None
+        on_text = forward if link else None
         request = ModelRequest(
             ask.system, ask.messages, ask.tools, ask.settings, ask.output, on_text
         )
         try:
             reply = await (await self._models.get(ask.model)).complete(request)
         except ContextOverflow as error:
-            return Overflow(text=str(error), window=error.window)
+            return ContextOverflowReply(text=str(error), window=error.window)
         if link:
             with suppress(CallboardError):
-                await link.ask(_RELAY, Piece())  # The reply takes another link than the pieces.
+                # The reply uses another link, so wait until the chunks have arrived.
+                await link.ask(_CLIENT_MAILBOX, TextChunk())
         return reply
 
 
 class ModelProxyClient(SystemActor):
-    """A joined node's end: it asks the gateway, and hands out the text that streams back."""
+    """The actor on a joined node that calls the proxy and delivers the streamed text."""
 
     def __init__(self, system: System) -> None:
         self._streams: dict[int, Callable[[str | None], None]] = {}
         self._numbers = count(1)
-        system.local_node.install(_RELAY, self)
+        system.local_node.install(_CLIENT_MAILBOX, self)
 
     def model(self, name: str) -> Model:
-        return _Relayed(self, name)
+        return _ProxiedModel(self, name)
 
     @handler
-    async def piece(self, piece: Piece) -> None:
-        if on_text := self._streams.get(piece.stream):
-            on_text(piece.text)
+    async def chunk(self, chunk: TextChunk) -> None:
+        if on_text := self._streams.get(chunk.stream):
+            on_text(chunk.text)
 
     async def complete(self, model: str, request: ModelRequest) -> AssistantMessage:
         for _ in range(_ATTEMPTS - 1):
@@ -119,24 +129,26 @@ class ModelProxyClient(SystemActor):
         return await self._attempt(model, request)
 
     async def _attempt(self, model: str, request: ModelRequest) -> AssistantMessage:
-        ask = Complete(
+        ask = ProxyRequest(
             model=model,
             system=request.system,
             messages=list(request.messages),
             tools=list(request.tools),
             settings=request.settings,
             output=request.output,
-            asker=self.system.address,
+            sender=self.system.address,
             stream=next(self._numbers) if request.on_text else 0,
         )
-        gateway = await self.system.service("gateway", ModelProxy, node=_NODE, supervision=_OFTEN)
+        proxy = await self.system.service(
+            "gateway", ModelProxy, node=_NODE, supervision=_SUPERVISION
+        )
         if request.on_text:
             self._streams[ask.stream] = request.on_text
         try:
-            reply = await gateway.ask(ask)
+            reply = await proxy.ask(ask)
         finally:
             self._streams.pop(ask.stream, None)
-        if isinstance(reply, Overflow):
+        if isinstance(reply, ContextOverflowReply):
             overflow = ContextOverflow(reply.text)
             overflow.window = reply.window
             raise overflow
@@ -144,9 +156,11 @@ class ModelProxyClient(SystemActor):
 
 
 @dataclass
-class _Relayed:
-    relay: ModelProxyClient
+class _ProxiedModel:
+    """A `Model` whose calls go through the proxy."""
+
+    client: ModelProxyClient
     name: str
 
     async def complete(self, request: ModelRequest) -> AssistantMessage:
-        return await self.relay.complete(self.name, request)
+        return await self.client.complete(self.name, request)

@@ -1,7 +1,7 @@
-"""`callboard node join`: the process that keeps one machine's nodes for a supervisor.
+"""The process that `callboard node join` runs. It manages one machine's nodes for a supervisor.
 
-It runs no plugin code, so it answers however busy the nodes are. Its nodes live no longer than
-its membership: when that ends for any reason they are killed, and then it tries to join again.
+It runs no plugin code, so it responds even when the nodes are busy. When its membership ends for
+any reason, it kills its nodes and then tries to join again.
 """
 
 import math
@@ -31,14 +31,14 @@ from callboard_bus.router import NOT_ADMITTED, WRONG_KEY
 from .file_client import FileCache
 from .invites import Invite, check_name, parse_url
 from .messages import (
-    DEPOT,
-    KEEPER,
-    REGISTRAR,
+    FILE_SERVER,
+    MEMBERSHIP,
+    NODE_AGENT,
     ClusterError,
-    Fork,
+    ForkNode,
     Hello,
     JoinCluster,
-    Kill,
+    KillNode,
     Leave,
     Probe,
     WaitForExit,
@@ -47,20 +47,20 @@ from .messages import (
 
 GRACE = 300.0
 DRAIN_AHEAD = 30.0
-"""How long before `until` a machine starts to drain."""
+"""How many seconds before `JoinOptions.until` a machine starts to drain."""
 
-_DRAIN_PATIENCE = 25.0
-_RETRY = 0.5
+_DRAIN_TIMEOUT = 25.0
+_RETRY_DELAY = 0.5
 _NODE_SYSTEM = "callboard.cluster.file_client:JoinedSystem"
 
 
 class Unreachable(CallboardError):
-    """No supervisor was to be had for as long as a machine waits."""
+    """No supervisor could be reached within the grace period."""
 
 
 @dataclass(frozen=True)
 class JoinOptions:
-    """What a machine offers, and for how long."""
+    """The options of `callboard node join`."""
 
     file: Path
     name: str = ""
@@ -68,117 +68,120 @@ class JoinOptions:
     workspace: Path = Path()
     nodes: int = 1
     listen: str = ""
-    """By default, the interface through which the supervisor is reached."""
+    """The address to listen on. The default is the interface that reaches the supervisor."""
     grace: float = GRACE
     until: float = math.inf
-    """A Unix time."""
+    """The Unix time by which the machine must have left."""
     stdout: int | None = None
 
 
 class JoinSession:
-    """Joins, and joins again. `joined` hears of each welcome, and `say` of each setback."""
+    """Joins a supervisor, and joins again after each disconnection.
+
+    `joined` is called after each successful join, and `warn` when the supervisor is unreachable.
+    """
 
     def __init__(
-        self, terms: JoinOptions, joined: Callable[[Welcome], None], say: Callable[[str], None]
+        self, options: JoinOptions, joined: Callable[[Welcome], None], warn: Callable[[str], None]
     ) -> None:
-        for label in terms.labels:
+        for label in options.labels:
             check_name(label, "a label")
-        if not terms.workspace.is_dir():
-            raise ClusterError(f"The workspace {terms.workspace} is not a folder. Make it first.")
-        self._terms, self._joined, self._say = terms, joined, say
-        self._name = check_name(terms.name, "a machine's name") if terms.name else _host_name()
-        self._interface = parse_url(terms.listen) if terms.listen else None
+        if not options.workspace.is_dir():
+            raise ClusterError(f"The workspace {options.workspace} is not a folder. Make it first.")
+        self._options, self._joined, self._warn = options, joined, warn
+        self._name = check_name(options.name, "a machine's name") if options.name else _host_name()
+        self._interface = parse_url(options.listen) if options.listen else None
         self._token = secrets.token_hex(8)
         self._link: Link | None = None
-        """To the supervisor, while this machine is a member."""
-        self._lives = 0
+        """The link to the supervisor, while this machine is a member."""
+        self._join_count = 0
         self._leaving = trio.Event()
 
     def leave(self) -> None:
-        """Have `run` drain the machine and return."""
+        """Make `run` drain the machine and return."""
         self._leaving.set()
 
     async def run(self) -> None:
-        """Returns once the machine has drained.
+        """Stay joined until the machine has drained.
 
-        Raises `ClusterError` if it is refused, and `Unreachable` once the grace period is over.
+        Raises `ClusterError` if the machine is refused, and `Unreachable` after the grace period.
         """
         raise_descriptor_limit()
         with trio.CancelScope() as scope:
             async with background(partial(self._drain_when_due, scope)):
-                await self._stay()
+                await self._stay_joined()
 
-    async def _drain_when_due(self, staying: trio.CancelScope) -> None:
-        with trio.move_on_after(max(0, self._terms.until - DRAIN_AHEAD - time.time())):
+    async def _drain_when_due(self, scope: trio.CancelScope) -> None:
+        with trio.move_on_after(max(0, self._options.until - DRAIN_AHEAD - time.time())):
             await self._leaving.wait()
         if self._link:
-            with suppress(CallboardError), trio.move_on_after(_DRAIN_PATIENCE):
-                await self._link.ask(REGISTRAR, Leave(name=self._name))
-        staying.cancel()
+            with suppress(CallboardError), trio.move_on_after(_DRAIN_TIMEOUT):
+                await self._link.ask(MEMBERSHIP, Leave(name=self._name))
+        scope.cancel()
 
-    async def _stay(self) -> None:
-        grace, invite = self._terms.grace, Invite.read(self._terms.file)
-        deadline, told = trio.current_time() + grace, False
+    async def _stay_joined(self) -> None:
+        grace, invite = self._options.grace, Invite.read(self._options.file)
+        deadline, warned = trio.current_time() + grace, False
         while True:
-            lives = self._lives
+            join_count = self._join_count
             try:
-                reason = await self._attend(invite)
+                reason = await self._join_once(invite)
             except ClusterError:
                 raise
             except CallboardError as error:
-                self._stop_if_refused(reason := str(error))
-            if self._lives != lives:
-                deadline, told = trio.current_time() + grace, False
+                self._raise_if_refused(reason := str(error))
+            if self._join_count != join_count:
+                deadline, warned = trio.current_time() + grace, False
             if trio.current_time() >= deadline:
                 raise Unreachable(f"No supervisor for {grace:g} s. Last tried {reason}.")
-            if not told:
-                self._say(f"No supervisor ({reason}). Trying for {grace:g} s.")
-                told = True
-            await trio.sleep(_RETRY)
-            with suppress(ClusterError):  # It may be being replaced.
-                invite = Invite.read(self._terms.file)
+            if not warned:
+                self._warn(f"No supervisor ({reason}). Trying for {grace:g} s.")
+                warned = True
+            await trio.sleep(_RETRY_DELAY)
+            with suppress(ClusterError):  # The user may be replacing the file.
+                invite = Invite.read(self._options.file)
 
-    def _stop_if_refused(self, reason: str) -> None:
+    def _raise_if_refused(self, reason: str) -> None:
         # A supervisor that dies in mid-handshake looks like one that has another key.
-        wrong_key = WRONG_KEY in reason and not self._lives
+        wrong_key = WRONG_KEY in reason and not self._join_count
         if wrong_key or NOT_ADMITTED in reason:
             raise ClusterError(
-                f"The invite in {self._terms.file} was revoked, or is for another supervisor "
+                f"The invite in {self._options.file} was revoked, or is for another supervisor "
                 f"({reason}). Make a new one with `callboard node invite`."
             )
         if OTHER_VERSION in reason:
             raise ClusterError(f"The supervisor has another release ({reason}).")
 
-    async def _attend(self, invite: Invite) -> str:
-        """One life as a member. Gives, or raises, the reason for its end."""
-        terms, system = self._terms, System(Node(name=KEEPER), [])
+    async def _join_once(self, invite: Invite) -> str:
+        """Join, and wait until the membership ends. Return or raise the reason."""
+        options, system = self._options, System(Node(name=NODE_AGENT), [])
         async with system.online("", invite.address, KeyPair.generate(), invite.credential):
             system.bus.admit([invite.address.partition("#")[2]])
             link = system.bus.link(invite.address)
-            await link.ask(REGISTRAR, Hello(release=version("callboard")))
+            await link.ask(MEMBERSHIP, Hello(release=version("callboard")))
             host, port = self._interface or (_interface_towards(link), 0)
             try:
                 address = system.bus.listen(f"tcp://{host}:{port}")
             except CallboardError as error:
                 raise ClusterError(f"{error}. Give --listen an address of this machine.") from None
-            offer = JoinCluster(
+            request = JoinCluster(
                 name=self._name,
-                exact=bool(terms.name),
-                keeper=self._token,
+                exact=bool(options.name),
+                session=self._token,
                 address=address,
                 host=socket.gethostname(),
-                labels=terms.labels,
-                workspace=os.path.abspath(terms.workspace),
-                nodes=terms.nodes,
+                labels=options.labels,
+                workspace=os.path.abspath(options.workspace),
+                nodes=options.nodes,
             )
-            forks = ForkServerClient(_NODE_SYSTEM, terms.stdout, Network(host, invite.credential))
-            with closing(forks), closing(FileCache(partial(_ask_depot, link))) as mirror:
+            forks = ForkServerClient(_NODE_SYSTEM, options.stdout, Network(host, invite.credential))
+            with closing(forks), closing(FileCache(partial(_ask_file_server, link))) as cache:
                 system.local_node.install(
-                    KEEPER, NodeAgent(forks, mirror, partial(self._welcome, link))
+                    NODE_AGENT, NodeAgent(forks, cache, partial(self._welcome, link))
                 )
                 try:
                     async with background(forks.run):  # It must end before its pipe is closed.
-                        reason: str = await link.ask(REGISTRAR, offer)
+                        reason: str = await link.ask(MEMBERSHIP, request)
                 except LinkLost:
                     return link.lost or "it has closed"
                 finally:
@@ -187,19 +190,19 @@ class JoinSession:
 
     def _welcome(self, link: Link, welcome: Welcome) -> None:
         self._link, self._name = link, welcome.name
-        self._lives += 1
+        self._join_count += 1
         self._joined(welcome)
 
 
 class NodeAgent(SystemActor):
-    """The fork server of this machine, as the supervisor asks it."""
+    """The actor through which the supervisor uses this machine's fork server."""
 
     concurrency = math.inf
 
     def __init__(
-        self, forks: ForkServerClient, mirror: FileCache, welcomed: Callable[[Welcome], None]
+        self, forks: ForkServerClient, cache: FileCache, on_welcome: Callable[[Welcome], None]
     ) -> None:
-        self._forks, self._mirror, self._welcomed = forks, mirror, welcomed
+        self._forks, self._cache, self._on_welcome = forks, cache, on_welcome
 
     @handler
     async def probe(self, message: Probe) -> None:
@@ -207,27 +210,27 @@ class NodeAgent(SystemActor):
 
     @handler
     async def welcome(self, message: Welcome) -> None:
-        self._welcomed(message)
+        self._on_welcome(message)
 
     @handler
-    async def fork(self, message: Fork) -> int:
+    async def fork(self, message: ForkNode) -> int:
         program = message.program
-        folder = await trio.to_thread.run_sync(self._mirror.snapshot, program.checksum)
+        folder = await trio.to_thread.run_sync(self._cache.snapshot, program.checksum)
         script = MainScript(program.script and str(folder / program.script), program.package)
-        orders = message.orders.model_copy(update={"script": script, "path": [str(folder)]})
-        return await self._forks.fork(self._forks.complete(orders))
+        config = message.config.model_copy(update={"script": script, "path": [str(folder)]})
+        return await self._forks.fork(self._forks.complete(config))
 
     @handler
     async def wait(self, message: WaitForExit) -> int:
         return await self._forks.wait(message.serial)
 
     @handler
-    async def kill(self, message: Kill) -> None:
+    async def kill(self, message: KillNode) -> None:
         await self._forks.kill(message.serial)
 
 
-def _ask_depot(link: Link, message: Message[Any]) -> Any:
-    return trio.from_thread.run(link.ask, DEPOT, message)
+def _ask_file_server(link: Link, message: Message[Any]) -> Any:
+    return trio.from_thread.run(link.ask, FILE_SERVER, message)
 
 
 def _host_name() -> str:
@@ -235,7 +238,7 @@ def _host_name() -> str:
 
 
 def _interface_towards(link: Link) -> str:
-    """The address of this machine by which it reached the other end. Nothing is sent."""
+    """Return this machine's address on the route of `link`. No packet is sent."""
     assert isinstance(link, SocketLink)
     if link.lost:
         raise Unreachable(link.lost)

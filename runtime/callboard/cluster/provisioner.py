@@ -1,7 +1,7 @@
-"""The machines that a runtime starts for itself: launched, replaced when they end, and released.
+"""Launches the machines that `--on` names, replaces those that end, and releases them.
 
-Each launch has an invite of its own, which only this supervisor knows, and only while the launch
-lasts. So a machine that outlives a killed supervisor is refused by the next, and exits.
+Each launch has its own invite, which only this supervisor accepts, and only while the launch lasts.
+So if a machine outlives a killed supervisor, the next supervisor refuses it and it exits.
 """
 
 import logging
@@ -32,51 +32,61 @@ from .messages import ClusterError
 
 log = logging.getLogger("callboard")
 
-_PAUSES = (1, 10, 60)
-"""Before each try at replacing a machine."""
-_RELEASE_PATIENCE = 30.0
-_HANGUP_PATIENCE = 5.0
-"""Killing the command ends its machine too, only without waiting for that."""
-_STAND_BY = 'read -r _ || kill -9 "$1"; shift; exec "$@"'
-"""Runs a command after a line of input. With no line the supervisor has died, and left `$1`."""
-_QUIET_WAIT = 10.0
-_LOGS_KEPT = 7 * 24 * 3600
+_RETRY_DELAYS = (1, 10, 60)
+"""The seconds to wait before each attempt to replace a machine."""
+_RELEASE_TIMEOUT = 30.0
+_EXIT_TIMEOUT = 5.0
+"""Seconds before a launch command is killed. That also ends its machine, but without waiting."""
+_RELEASE_SCRIPT = 'read -r _ || kill -9 "$1"; shift; exec "$@"'
+"""Runs the release command after it reads a line.
+
+If the input ends without a line, the supervisor has died, so it first kills the process `$1`.
+"""
+_WARN_AFTER = 10.0
+_LOG_RETENTION = 7 * 24 * 3600
 
 
 @dataclass
 class _Machine:
+    """A machine that the provisioner keeps running."""
+
     name: str
-    engine: Launcher
+    launcher: Launcher
     number: int
     settled: trio.Event = field(default_factory=trio.Event)
-    """Set once it has first joined, or has failed to."""
+    """Set when the machine first joins, or fails to join."""
 
 
 class Provisioner:
+    """Keeps the machines of one runtime running."""
+
     def __init__(self, on: Iterable[str], nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._machines: dict[str, _Machine] = {}
         self._starting: trio.CancelScope | None = None
         self._failure = ""
-        for cluster, engine in map(launcher_for, on):
-            require_client(cluster, engine)
-            for number, wanted in enumerate(engine.names(cluster)):
+        for cluster, launcher in map(launcher_for, on):
+            require_client(cluster, launcher)
+            for number, wanted in enumerate(launcher.names(cluster)):
                 names = (f"{wanted:.56}-{n}" if n > 1 else wanted[:56] for n in count(1))
                 name = next(name for name in names if name not in self._machines)
-                self._machines[name] = _Machine(name, engine, number)
+                self._machines[name] = _Machine(name, launcher, number)
 
-    async def start(self, registrar: Membership) -> None:
-        """Return once each machine has joined or has had its `wait`. Raises if one fails first."""
+    async def start(self, membership: Membership) -> None:
+        """Launch the machines, and wait until each has joined or its `wait` time has passed.
+
+        Raises `ClusterError` if a machine fails before that.
+        """
         if not self._machines:
             return
         _prune_logs()
-        began = trio.current_time()
+        started = trio.current_time()
         for machine in self._machines.values():
-            self._nursery.start_soon(self._keep, registrar, machine)
+            self._nursery.start_soon(self._supervise, membership, machine)
         with trio.CancelScope() as self._starting:
-            async with background(self._say_who_is_late):
+            async with background(self._warn_if_late):
                 for machine in self._machines.values():
-                    with trio.move_on_at(began + machine.engine.wait):
+                    with trio.move_on_at(started + machine.launcher.wait):
                         await machine.settled.wait()
         self._starting = None
         if self._failure:
@@ -87,46 +97,51 @@ class Provisioner:
     def _late(self) -> str:
         return ", ".join(m.name for m in self._machines.values() if not m.settled.is_set())
 
-    async def _say_who_is_late(self) -> None:
-        await trio.sleep(_QUIET_WAIT)
+    async def _warn_if_late(self) -> None:
+        await trio.sleep(_WARN_AFTER)
         log.warning("Waiting for %s to join.", self._late())
 
-    async def _keep(self, registrar: Membership, machine: _Machine) -> None:
-        pauses: Iterator[int] = iter(())
+    async def _supervise(self, membership: Membership, machine: _Machine) -> None:
+        delays: Iterator[int] = iter(())
         while True:
             joined = trio.Event() if machine.settled.is_set() else machine.settled
-            async with registrar.guest(joined) as guest:
+            async with membership.ephemeral_invite(joined) as ephemeral:
                 try:
-                    ending = await _run(machine, guest.invite)
+                    ending = await _run(machine, ephemeral.invite)
                 except ClusterError as error:
                     ending = f"could not be started: {error}"
             report = f"The machine {machine.name} {ending}"
             if joined.is_set():
-                pauses = iter(_PAUSES if machine.engine.replace and not guest.revoked else ())
+                delays = iter(
+                    _RETRY_DELAYS if machine.launcher.replace and not ephemeral.revoked else ()
+                )
             elif self._starting and not machine.settled.is_set():
                 self._failure = self._failure or report
                 return self._starting.cancel()
-            if (pause := next(pauses, None)) is None:
+            if (delay := next(delays, None)) is None:
                 return log.warning("%s", report)
             log.warning("%s\nIt is being replaced.", report)
-            await trio.sleep(pause)
+            await trio.sleep(delay)
 
 
 @asynccontextmanager
 async def open_provisioner(on: Iterable[str]) -> AsyncIterator[Provisioner]:
-    """Its machines are released when the block ends. Raises `ClusterError` if `on` is wrong."""
+    """Open a provisioner, and release its machines when the block ends.
+
+    Raises `ClusterError` if `on` is invalid.
+    """
     async with background() as nursery:
         yield Provisioner(on, nursery)
 
 
 async def _run(machine: _Machine, invite: Invite) -> str:
-    """One life of a machine. Gives how it ended."""
+    """Launch a machine once, wait until it ends, and return a description of how it ended."""
     tag = f"callboard-{machine.name}-{secrets.token_hex(4)}"
     path = state_dir("machines") / f"{tag}.log"
-    launch = machine.engine.launch(machine.number, tag, path)
+    launch = machine.launcher.launch(machine.number, tag, path)
     async with _running(launch, path) as process, _releasing(launch, process):
         assert process.stdin
-        text = script(machine.engine, launch, machine.name, invite)
+        text = script(machine.launcher, launch, machine.name, invite)
         with suppress(trio.BrokenResourceError):
             await process.stdin.send_all(text.encode())
         if launch.release:
@@ -137,7 +152,7 @@ async def _run(machine: _Machine, invite: Invite) -> str:
 
 @asynccontextmanager
 async def _running(launch: Launch, path: Path) -> AsyncIterator[trio.Process]:
-    """The launch's command, which prints to `path`, and ends with the block."""
+    """Run the launch command during the block, with its output in the file `path`."""
     try:
         with path.open("ab") as output:
             process = await _start(launch.command, launch, stdout=output, stderr=output)
@@ -149,34 +164,35 @@ async def _running(launch: Launch, path: Path) -> AsyncIterator[trio.Process]:
     finally:
         with trio.CancelScope(shield=True):
             await process.stdin.aclose()
-            await _end(process, _HANGUP_PATIENCE)
+            await _wait_or_kill(process, _EXIT_TIMEOUT)
 
 
 @asynccontextmanager
 async def _releasing(launch: Launch, process: trio.Process) -> AsyncIterator[None]:
-    """Run the launch's `release` when the block ends, or when this process does."""
+    """Run the launch's `release` command when the block ends or this process dies."""
     if not launch.release:
         yield
         return
-    command = ["sh", "-c", _STAND_BY, "sh", str(process.pid), *launch.release]
-    with tempfile.TemporaryFile() as said:
-        releaser = await _start(command, launch, stdout=said, stderr=said)
+    command = ["sh", "-c", _RELEASE_SCRIPT, "sh", str(process.pid), *launch.release]
+    with tempfile.TemporaryFile() as output:
+        releaser = await _start(command, launch, stdout=output, stderr=output)
         assert releaser.stdin
         try:
             yield
         finally:
             with trio.CancelScope(shield=True):
-                await _end(process, 0)  # First, so that it submits nothing after the release.
+                # Kill the launch command first, so that it submits nothing after the release.
+                await _wait_or_kill(process, 0)
                 with suppress(trio.BrokenResourceError):
                     await releaser.stdin.send_all(b"\n")
                 await releaser.stdin.aclose()
-                await _end(releaser, _RELEASE_PATIENCE)
+                await _wait_or_kill(releaser, _RELEASE_TIMEOUT)
             if releaser.returncode:
-                said.seek(0)
-                silence = f"no answer in {_RELEASE_PATIENCE:g} s"
-                why = said.read().decode(errors="replace").strip() or silence
-                cure = shlex.join(launch.release)
-                log.warning("A machine may still be held (%s). Run: %s", why, cure)
+                output.seek(0)
+                no_output = f"no answer in {_RELEASE_TIMEOUT:g} s"
+                reason = output.read().decode(errors="replace").strip() or no_output
+                hint = shlex.join(launch.release)
+                log.warning("A machine may still be held (%s). Run: %s", reason, hint)
 
 
 async def _start(command: list[str], launch: Launch, **outputs: Any) -> trio.Process:
@@ -184,13 +200,13 @@ async def _start(command: list[str], launch: Launch, **outputs: Any) -> trio.Pro
         command,
         stdin=subprocess.PIPE,
         env=launch.environment,
-        start_new_session=True,  # Ctrl-C is the supervisor's to act on.
+        start_new_session=True,  # Only the supervisor handles Ctrl-C.
         **outputs,
     )
 
 
-async def _end(process: trio.Process, patience: float) -> None:
-    with trio.move_on_after(patience):
+async def _wait_or_kill(process: trio.Process, timeout: float) -> None:
+    with trio.move_on_after(timeout):
         await process.wait()
     process.kill()
     await process.wait()
@@ -200,7 +216,7 @@ def _last_lines(path: Path) -> str:
     with suppress(OSError), path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 2000))
         lines = file.read().decode(errors="replace").strip().splitlines()[-8:]
-        # What a machine printed must not steer the terminal that shows it.
+        # Remove control characters, so that a machine's output cannot control the terminal.
         return "\n".join(f"  {''.join(filter(str.isprintable, line))}" for line in lines)
     return ""
 
@@ -208,5 +224,5 @@ def _last_lines(path: Path) -> str:
 def _prune_logs() -> None:
     for path in state_dir("machines").glob("*.log"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _LOGS_KEPT:
+            if time.time() - path.stat().st_mtime > _LOG_RETENTION:
                 path.unlink()

@@ -1,4 +1,4 @@
-"""How other machines took part in a task, and so how they will when it is resumed."""
+"""Saves the `--listen` and `--on` options of a task, so that a resume can use them again."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +12,15 @@ from ..journal.records import journal_of
 
 
 class ClusterOptions(Data):
+    """The options with which other machines took part in a task."""
+
     format: Literal[1] = 1
     listen: str = ""
     on: tuple[str, ...] = ()
 
 
-def save_cluster_options(task: str, reach: ClusterOptions) -> None:
-    write_atomically(_file(task), f"{reach.model_dump_json()}\n")
+def save_cluster_options(task: str, options: ClusterOptions) -> None:
+    write_atomically(_file(task), f"{options.model_dump_json()}\n")
 
 
 def saved_cluster_options(task: str) -> ClusterOptions:

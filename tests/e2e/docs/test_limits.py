@@ -60,7 +60,7 @@ SOURCES = """
     workflow-tab.js MAX_STEPS MAX_EDGES
     attending.py ROUNDS
     router.py _CUT_MS
-    keeper.py _DRAIN_PATIENCE
+    node_agent.py _DRAIN_TIMEOUT
     spec.py MAX_FILE
     dataset.py MAX_LINE
     grid.py MAX_ARMS

@@ -1,1 +1,1 @@
-"""The engines that find and start machines. `base.py` says what one has to do."""
+"""Launchers, which start machines with ssh, Slurm or Ray. The configuration calls them engines."""

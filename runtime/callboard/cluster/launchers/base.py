@@ -1,6 +1,7 @@
-"""What an engine is: a way to have bash, on some machine, run a script.
+"""The interface of a launcher, which makes bash run a script on some machine.
 
-Everything else is the same for all of them. The script is in `script.py`, and `fleet.py` runs it.
+Everything else is shared by all launchers: `script.py` builds the script, and `provisioner.py` runs
+the launch.
 """
 
 from abc import abstractmethod
@@ -16,7 +17,7 @@ from ..invites import check_name
 from ..messages import ClusterError
 
 SHELL = ["bash", "-c", 'read -r callboard_script; eval "$callboard_script"']
-"""Runs a script of one line from its standard input, and leaves that open."""
+"""A command that runs a one-line script from standard input, and leaves the input open."""
 
 
 def _label(text: str) -> str:
@@ -32,25 +33,25 @@ Count = Annotated[int, Field(ge=1, le=256)]
 
 @dataclass(frozen=True)
 class Launch:
-    """A local command that reads the script from its standard input, and lasts as long as it."""
+    """A local command that reads the script from standard input and runs until the script ends."""
 
     command: list[str]
     environment: dict[str, str] | None = None
-    """For `release` too."""
+    """The environment of both `command` and `release`."""
     prologue: list[str] = field(default_factory=list)
-    """Lines of bash that come first. They may set `callboard_until` to the machine's deadline."""
+    """Lines of bash that run first. They may set `callboard_until` to the machine's deadline."""
     release: list[str] = field(default_factory=list)
-    """A command that gives the machine back. With none, the end of the standard input does."""
+    """A command that releases the machine. Without one, closing standard input releases it."""
 
 
 class Launcher(Data, extra="forbid", coerce_numbers_to_str=True):
-    """A `[clusters.NAME]` table. A subclass adds its engine's own options."""
+    """The options of a `[clusters.NAME]` table. Each subclass adds the options of its engine."""
 
     argument: ClassVar[str]
     """The option that the text after the colon in `--on ENGINE:TEXT` sets."""
 
     python: str = ""
-    """Shell words. By default, the path of the supervisor's interpreter."""
+    """The command that runs Python, as shell words. The default is the supervisor's path."""
     setup: Annotated[list[str], OneOrMore] = []
     ready: str = ""
     ready_timeout: Annotated[int, Field(gt=0)] = 900
@@ -63,22 +64,22 @@ class Launcher(Data, extra="forbid", coerce_numbers_to_str=True):
 
     @abstractmethod
     def is_installed(self) -> bool:
-        """Whether this machine has the engine's client."""
+        """Return whether the engine's client program is installed on this machine."""
 
     @abstractmethod
     def names(self, cluster: str) -> list[str]:
-        """A name for each machine to start. Raises `ClusterError` if there is none."""
+        """Return a name for each machine to start. Raises `ClusterError` if there are none."""
 
     @abstractmethod
     def launch(self, number: int, tag: str, log: Path) -> Launch:
-        """How to start the machine at that index of `names`.
+        """Return the command that starts the machine at index `number` of `names`.
 
-        `tag` is unique to this launch, and `log` receives what the command prints.
+        `tag` is unique to this launch, and the file `log` receives the command's output.
         """
 
 
 class Scheduler(Launcher):
-    """An engine that chooses the machines itself."""
+    """A launcher whose engine chooses the machines."""
 
     machines: Count = 1
 

@@ -1,4 +1,4 @@
-"""What `--on` names: a `[clusters.NAME]` table of `config.toml`, or an engine."""
+"""Finds the launcher that `--on` names: a `[clusters.NAME]` table, or an engine."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from .ray import Ray
 from .slurm import Slurm
 from .ssh import Ssh
 
-ENGINES: dict[str, type[Launcher]] = {"ray": Ray, "slurm": Slurm, "ssh": Ssh}
+LAUNCHERS: dict[str, type[Launcher]] = {"ray": Ray, "slurm": Slurm, "ssh": Ssh}
 
 
 def tables() -> dict[str, dict[str, Any]]:
@@ -26,21 +26,21 @@ def tables() -> dict[str, dict[str, Any]]:
     return found
 
 
-def require_client(name: str, engine: Launcher) -> None:
-    if not engine.is_installed():
-        kind = type(engine).__name__.lower()
-        cure = f"See docs/clusters/{kind}.md."
-        raise ClusterError(f"The cluster {name} needs {kind}, which is not installed here. {cure}")
+def require_client(name: str, launcher: Launcher) -> None:
+    if not launcher.is_installed():
+        kind = type(launcher).__name__.lower()
+        hint = f"See docs/clusters/{kind}.md."
+        raise ClusterError(f"The cluster {name} needs {kind}, which is not installed here. {hint}")
 
 
 def launcher_for(on: str) -> tuple[str, Launcher]:
-    """The name and the engine of `NAME` or `NAME:ARGUMENT`. Raises `ClusterError`.
+    """Return the cluster's name and launcher for `NAME` or `NAME:ARGUMENT`.
 
-    A table that is named after an engine holds that engine's defaults.
+    A table that is named after an engine holds the defaults of that engine. Raises `ClusterError`.
     """
     name, _, argument = on.strip().partition(":")
     known = tables()
-    if name not in known and name not in ENGINES:
+    if name not in known and name not in LAUNCHERS:
         raise ClusterError(
             f"There is no cluster called {name!r}. Name ssh:HOST,HOST, slurm, ray, ray:ADDRESS, "
             f"or a [clusters.NAME] of {config_file()}, which has {', '.join(known) or 'none'}."
@@ -48,12 +48,12 @@ def launcher_for(on: str) -> tuple[str, Launcher]:
     source = f"{config_file()}, [clusters.{name}]" if name in known else f"--on {on}"
     table = dict(known.get(name, {}))
     kind = str(table.pop("engine", name)).lower()
-    if not (engine := ENGINES.get(kind)):
-        raise ClusterError(f"{source}: set `engine` to one of {', '.join(ENGINES)}.")
+    if not (launcher := LAUNCHERS.get(kind)):
+        raise ClusterError(f"{source}: set `engine` to one of {', '.join(LAUNCHERS)}.")
     if argument:
-        table[engine.argument] = argument
+        table[launcher.argument] = argument
     try:
-        return check_name(name, "the name of a cluster"), engine.model_validate(table)
+        return check_name(name, "the name of a cluster"), launcher.model_validate(table)
     except ValidationError as error:
-        cure = f"The options are in docs/clusters/{kind}.md."
-        raise ClusterError(f"{source}: {explain(error)}. {cure}") from None
+        hint = f"The options are in docs/clusters/{kind}.md."
+        raise ClusterError(f"{source}: {explain(error)}. {hint}") from None

@@ -1,4 +1,4 @@
-"""Machines that are Ray actors, which Ray places and scales for by the resources that they ask."""
+"""The Ray launcher."""
 
 import json
 import sys
@@ -14,6 +14,8 @@ Amount = Annotated[float, Field(ge=0)]
 
 
 class Ray(Scheduler):
+    """Runs each machine as a Ray actor. Ray places and autoscales by the requested resources."""
+
     argument = "address"
 
     address: str = "auto"
@@ -21,18 +23,18 @@ class Ray(Scheduler):
     gpus: Amount = 0
     resources: dict[str, Amount] = {}
     options: dict[str, JsonValue] = {}
-    """More of what an actor's `options` takes."""
+    """Further arguments for the `options` method of the Ray actor."""
 
     @field_validator("address")
     @classmethod
-    def _is_of_a_running_cluster(cls, address: str) -> str:
+    def _check_address(cls, address: str) -> str:
         if address in ("", "local"):
             raise ValueError("Ray would start a cluster of its own: write auto or HOST:PORT")
         return f"ray:{address}" if address.startswith("//") else address  # --on ray://HOST:PORT
 
     @field_validator("options")
     @classmethod
-    def _end_with_the_driver(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _reject_detached(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if options.get("lifetime") == "detached":
             raise ValueError("a detached actor would never be released: leave out `lifetime`")
         return options
@@ -41,7 +43,7 @@ class Ray(Scheduler):
         return bool(find_spec("ray"))
 
     def launch(self, number: int, tag: str, log: Path) -> Launch:
-        wishes = {"num_cpus": self.cpus, "num_gpus": self.gpus, "resources": self.resources}
-        options = json.dumps({"name": tag, **wishes, **self.options})
+        requests = {"num_cpus": self.cpus, "num_gpus": self.gpus, "resources": self.resources}
+        options = json.dumps({"name": tag, **requests, **self.options})
         driver = f"{__package__}.ray_driver"
         return Launch([sys.executable, "-P", "-u", "-m", driver, self.address, options])

@@ -1,7 +1,8 @@
-"""What ssh is to a host, this program is to a Ray actor: `ray_driver ADDRESS OPTIONS < SCRIPT`.
+"""Runs a script in a Ray actor, as ssh does on a host: `ray_driver ADDRESS OPTIONS < SCRIPT`.
 
-It is a process of its own because Ray ends its driver when the cluster's head is lost, and the
-supervisor must outlive that. Ray ends the actor with the driver, which closes the shell's input.
+This is a separate process because Ray kills its driver when the head node is lost, and the
+supervisor must survive that. Ray stops the actor when the driver exits, which closes the shell's
+input.
 """
 
 import json
@@ -18,7 +19,7 @@ from .base import SHELL
 
 
 class Shell:
-    """Ray sends this class by value, so a worker need not be able to import Callboard."""
+    """The Ray actor that runs bash. Ray sends it by value, so a worker need not have Callboard."""
 
     def __init__(self, script: bytes) -> None:
         self._bash = subprocess.Popen(
@@ -44,7 +45,7 @@ def _result(method: Any) -> Any:
     return ray.get(method.remote())
 
 
-def _end_with_input() -> None:
+def _exit_when_input_ends() -> None:
     while os.read(0, 1):
         pass
     os._exit(0)
@@ -52,7 +53,7 @@ def _end_with_input() -> None:
 
 def main(address: str, options: str) -> int | str:
     script = sys.stdin.buffer.readline()
-    threading.Thread(target=_end_with_input, daemon=True).start()
+    threading.Thread(target=_exit_when_input_ends, daemon=True).start()
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
         shell: Any = ray.remote(Shell).options(**json.loads(options)).remote(script)

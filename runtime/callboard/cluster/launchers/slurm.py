@@ -1,4 +1,4 @@
-"""Machines that are Slurm batch jobs, one job each, so that each starts as soon as it can."""
+"""The Slurm launcher."""
 
 import os
 import re
@@ -12,14 +12,16 @@ from callboard_actors.models.config import PROVIDERS, read_config
 
 from .base import Launch, Scheduler
 
-# Slurm sets SLURM_JOB_END_TIME only since 23.02. A job with no limit has a word for its end.
-_FIND_THE_END = [
+# Slurm sets SLURM_JOB_END_TIME only since 23.02. With no time limit, squeue prints a word.
+_FIND_DEADLINE = [
     'callboard_until=$(SLURM_TIME_FORMAT=%s timeout 30 squeue -h -j "$SLURM_JOB_ID" -o %e) || true',
     "[[ $callboard_until =~ ^[0-9]+$ ]] || callboard_until=${SLURM_JOB_END_TIME-}",
 ]
 
 
 class Slurm(Scheduler):
+    """Runs each machine as its own batch job, so that each starts as early as it can."""
+
     argument = "partition"
 
     partition: str = ""
@@ -34,7 +36,7 @@ class Slurm(Scheduler):
         return bool(shutil.which("sbatch"))
 
     def launch(self, number: int, tag: str, log: Path) -> Launch:
-        wishes = {
+        resources = {
             "partition": self.partition,
             "account": self.account,
             "time": self.time,
@@ -42,27 +44,29 @@ class Slurm(Scheduler):
             "cpus-per-task": self.cpus,
             "mem": self.memory,
         }
-        options = [f"--{name}={value}" for name, value in wishes.items() if value]
+        options = [f"--{name}={value}" for name, value in resources.items() if value]
         # Slurm fails a job whose --output cannot be opened, and the node may not share the home.
         fixed = [f"--job-name={tag}", "--nodes=1", "--no-requeue", "--output=/dev/null", "--wait"]
         to_log = f"mkdir -p -m 700 {quote(str(log.parent))} && exec >>{quote(str(log))} 2>&1"
         return Launch(
             ["sbatch", *options, *self.options, *fixed],
             environment=_environment(),
-            prologue=[f"{to_log} || true", *_FIND_THE_END],
+            prologue=[f"{to_log} || true", *_FIND_DEADLINE],
             release=["scancel", f"--user={os.getuid()}", f"--name={tag}", *self._clusters()],
         )
 
     def _clusters(self) -> list[str]:
-        """`scancel` looks only at this cluster, unless it is told what `sbatch` was."""
+        """Return the `--clusters` options of `sbatch`, which `scancel` needs to find the job."""
         found = re.findall(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)", " ".join(self.options))
         return [f"--clusters={names}" for names in found]
 
 
 def _environment() -> dict[str, str]:
-    """A job inherits it. With no keys or endpoints, its model calls come back here.
+    """Return the environment that a job inherits.
 
-    A user's defaults for `scancel` and `squeue` are filters, which could hide the job from them.
+    It has no API keys or endpoints, so the job's model calls go through the supervisor's machine.
+    It also lacks the user's defaults for `scancel` and `squeue`, which are filters that could hide
+    the job.
     """
     withheld = {NODE_VARIABLE, *(f"{provider.upper()}_BASE_URL" for provider in PROVIDERS)}
     withheld |= {endpoint.api_key_env for endpoint in read_config().endpoints.values()}

@@ -1,4 +1,4 @@
-"""Machines that are reached with OpenSSH."""
+"""The ssh launcher."""
 
 import re
 import shlex
@@ -16,6 +16,8 @@ _UNATTENDED = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15")
 
 
 class Ssh(Launcher):
+    """Runs a machine on each of a list of hosts, through OpenSSH."""
+
     argument = "hosts"
 
     hosts: Annotated[list[str], Field(max_length=256)] = []
@@ -28,7 +30,7 @@ class Ssh(Launcher):
 
     @field_validator("hosts")
     @classmethod
-    def _are_hosts(cls, hosts: list[str]) -> list[str]:
+    def _check_hosts(cls, hosts: list[str]) -> list[str]:
         for host in hosts:
             if not _HOST.fullmatch(host):
                 raise ValueError(f"{host!r} is not of the form HOST, USER@HOST or HOST:PORT")
