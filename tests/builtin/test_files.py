@@ -26,7 +26,7 @@ def test_the_pages_of_a_long_file_add_up_to_it(workspace):
     seen = []
     while len(seen) < len(lines):
         page = read("long", offset=len(seen) + 1)
-        assert len(page) < reading.PAGE + 100
+        assert len(page) < reading.MAX_PAGE + 100
         seen += [line.partition("\t")[2] for line in page.split("\n") if line[0] != "["]
         assert len(seen) == len(lines) or page.endswith(f"offset={len(seen) + 1}.]")
     assert seen == lines

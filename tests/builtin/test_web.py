@@ -112,7 +112,7 @@ async def test_time_is_bounded(fetch, mock_clock):
 
     async def let_time_pass():
         await eventually(reached.is_set)
-        mock_clock.jump(fetching.SECONDS)
+        mock_clock.jump(fetching.TIMEOUT)
 
     mock_clock.rate = 1
     async with trio.open_nursery() as nursery:

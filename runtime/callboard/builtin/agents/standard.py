@@ -1,3 +1,5 @@
+"""The default agent."""
+
 from callboard.sdk import Agent
 
 

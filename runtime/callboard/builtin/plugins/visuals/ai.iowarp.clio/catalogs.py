@@ -1,4 +1,4 @@
-"""Checking a component against its catalog, and turning it into one that the board draws."""
+"""Validates a component against its catalog, and converts it to one that the board can draw."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -19,35 +19,35 @@ from callboard.sdk import CatalogSpec, local_path
 Component = dict[str, Any]
 
 BASIC = BasicCatalog()
-STAND_IN = "StandIn"
-"""Drawn for a component that has no kernel here: its name, its properties and its children."""
+PLACEHOLDER = "StandIn"
+"""The placeholder for a component with no known kernel. It shows name, properties and children."""
 RECORDS = ("rows", "series")
-"""Properties whose lists hold data, in which a key `path` or `call` means nothing."""
+"""Properties whose lists hold plain data, where the keys `path` and `call` are not special."""
 
 _STANDARD = Path(__file__).with_name("a2ui") / "standard/catalog.json"
 _CLIO_KERNELS = {"clio.data-table.v1": "Table", "clio.time-series.v1": "Chart"}
-_MAX_SAID = 600
+_MAX_ERROR_LENGTH = 600
 
 
 @dataclass(frozen=True)
-class Vocabulary:
-    """The standard components, and those of one plugin's catalog."""
+class ComponentSet:
+    """The standard components, together with those of at most one plugin's catalog."""
 
     spec: CatalogSpec | None
 
     def schema(self, name: str) -> Any:
-        catalog = self._own(name) or _standard()
+        catalog = self._plugin_catalog(name) or _standard()
         document = catalog.to_json()
         if found := document["components"].get(name) or document["functions"].get(name):
             return found
-        raise self._unknown(name)
+        raise self._unknown_component(name)
 
-    def drawn(self, component: Component) -> Component:
-        """Raises `ValueError` if its catalog does not allow it."""
+    def to_drawable(self, component: Component) -> Component:
+        """Return a component as the board draws it. Raises `ValueError` if it is not valid."""
         name: str = component["component"]
-        if self.spec is None or (catalog := self._own(name)) is None:
+        if self.spec is None or (catalog := self._plugin_catalog(name)) is None:
             if _standard().get_component(name) is None:
-                raise self._unknown(name)
+                raise self._unknown_component(name)
             return _as_standard(component)
         _check(catalog, component)
         kernel = self.spec.kernels.get(name, name)
@@ -56,15 +56,16 @@ class Vocabulary:
         if known := _properties(kernel):
             with suppress(ValueError):
                 return _as_standard({key: whole[key] for key in whole if key in known})
-        return _stand_in(catalog, component)
+        return _placeholder(catalog, component)
 
-    def _own(self, name: str) -> CatalogApi | None:
+    def _plugin_catalog(self, name: str) -> CatalogApi | None:
+        """Return the plugin's catalog if that defines the component `name`."""
         if self.spec is None:
             return None
         catalog, names = _read(self.spec.file, self.spec.id)
         return catalog if name in names else None
 
-    def _unknown(self, name: str) -> ValueError:
+    def _unknown_component(self, name: str) -> ValueError:
         names = dict.fromkeys(
             [*(self.spec.components if self.spec else ()), *_standard().components]
         )
@@ -74,34 +75,34 @@ class Vocabulary:
         )
 
 
-def chosen(catalogs: Sequence[CatalogSpec], id: str) -> Vocabulary:
-    """A catalog goes by its `catalogId`, or by the name of its folder."""
+def find_component_set(catalogs: Sequence[CatalogSpec], id: str) -> ComponentSet:
+    """Return the components of a catalog, found by its `catalogId` or its folder's name."""
     if id in ("", "standard", "basic", BASIC.catalog_id):
-        return Vocabulary(None)
+        return ComponentSet(None)
     by_folder = {Path(spec.file).parent.name: spec for spec in catalogs}
     if spec := next((spec for spec in catalogs if spec.id == id), by_folder.get(id)):
-        return Vocabulary(spec)
+        return ComponentSet(spec)
     known = ", ".join(spec.id for spec in catalogs)
     raise ValueError(f"There is no catalog {id[:100]!r}. Catalogs: {known}.")
 
 
 def children_of(component: Component) -> list[str]:
-    name = "Column" if component["component"] == STAND_IN else component["component"]
+    name = "Column" if component["component"] == PLACEHOLDER else component["component"]
     return _references(BASIC, name, component)
 
 
 def _references(catalog: CatalogApi, name: str, component: Component) -> list[str]:
-    places = catalog.get_component_ref_spec(name)
-    return [id for id, _ in places.extract_child_references(component)] if places else []
+    ref_spec = catalog.get_component_ref_spec(name)
+    return [id for id, _ in ref_spec.extract_child_references(component)] if ref_spec else []
 
 
-def _stand_in(catalog: CatalogApi, component: Component) -> Component:
+def _placeholder(catalog: CatalogApi, component: Component) -> Component:
     name = component["component"]
-    places = catalog.get_component_ref_spec(name)
-    hidden = {"id", "component", *(places.single_refs | places.list_refs if places else ())}
+    ref_spec = catalog.get_component_ref_spec(name)
+    hidden = {"id", "component", *(ref_spec.single_refs | ref_spec.list_refs if ref_spec else ())}
     return {
         "id": component["id"],
-        "component": STAND_IN,
+        "component": PLACEHOLDER,
         "name": name,
         "properties": [[key, value] for key, value in component.items() if key not in hidden],
         "children": _references(catalog, name, component),
@@ -110,12 +111,12 @@ def _stand_in(catalog: CatalogApi, component: Component) -> Component:
 
 def _as_standard(component: Component) -> Component:
     if (basic := BASIC.get_component(component["component"])) is None:
-        # a2ui would take a record's key `call` for a function's name.
+        # Leave the records out, because a2ui would treat a key `call` in one as a function call.
         records: Component = {key: [] for key in RECORDS if _are_records(component.get(key))}
         _check(_standard(), component | records)
         return component
     _check(BASIC, component)
-    # The models accept "3" for 3, and enable_date for enableDate. The board is given the latter.
+    # The models accept "3" for 3, and enable_date for enableDate. The board needs the normal forms.
     model = basic.model_class.model_validate(component)
     return model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
 
@@ -138,29 +139,29 @@ def _check(catalog: CatalogApi, component: Component) -> None:
         name = f"{component['component']} in the catalog {catalog.catalog_id}"
         raise ValueError(f"The schema of {name} refers to itself without end.") from None
     except A2uiError as error:
-        said = str(error).replace("\n", "; ")
-        if len(said) > _MAX_SAID:
-            said = f"{said[: _MAX_SAID // 2]} … {said[-_MAX_SAID // 2 :]}"
-        raise ValueError(f"{said}. See describe_a2ui_components.") from error
+        message = str(error).replace("\n", "; ")
+        if len(message) > _MAX_ERROR_LENGTH:
+            message = f"{message[: _MAX_ERROR_LENGTH // 2]} … {message[-_MAX_ERROR_LENGTH // 2 :]}"
+        raise ValueError(f"{message}. See describe_a2ui_components.") from error
 
 
 @cache
 def _standard() -> CatalogApi:
-    return _over_basic(json.loads(_STANDARD.read_bytes()), "standard")[0]
+    return _merge_with_basic(json.loads(_STANDARD.read_bytes()), "standard")[0]
 
 
 @lru_cache(maxsize=32)
 def _read(file: str, id: str) -> tuple[CatalogApi, set[str]]:
-    """A snapshot's files never change."""
+    """Load a plugin's catalog. It can be cached because a snapshot's files never change."""
     try:
-        return _over_basic(json.loads(Path(local_path(file)).read_bytes()), id)
+        return _merge_with_basic(json.loads(Path(local_path(file)).read_bytes()), id)
     except (ValueError, TypeError, OSError, SchemaError) as error:
         cause = error.message if isinstance(error, SchemaError) else error
         raise ValueError(f"The catalog {file} cannot be used: {cause}") from error
 
 
-def _over_basic(document: dict[str, Any], id: str) -> tuple[CatalogApi, set[str]]:
-    """The catalog with all that the basic one has, and the names of its own components."""
+def _merge_with_basic(document: dict[str, Any], id: str) -> tuple[CatalogApi, set[str]]:
+    """Return a catalog merged with the basic catalog, and the names of its own components."""
     basic, source = BASIC.to_json(), f"{BASIC.catalog_id}#"
     own = {
         name: schema
@@ -174,7 +175,7 @@ def _over_basic(document: dict[str, Any], id: str) -> tuple[CatalogApi, set[str]
         merged[key] = (
             basic[key] | given if isinstance(given := document.get(key, {}), dict) else given
         )
-    for union in ("anyComponent", "anyFunction"):  # Each would hide what it does not list.
+    for union in ("anyComponent", "anyFunction"):  # Each would exclude the merged entries.
         merged["$defs"].pop(union, None)
     catalog = Catalog.from_json(json.loads(json.dumps(merged).replace(f'"{source}', '"#')))
     used = [catalog.validation_schema, *map(catalog.resolved_component_schema, own)]

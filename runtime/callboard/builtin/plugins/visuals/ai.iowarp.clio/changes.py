@@ -1,4 +1,4 @@
-"""What the tools do. A change gives a whole new surface, or raises `ValueError`."""
+"""Creates and updates surfaces. A change returns a complete new surface, or raises `ValueError`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,23 +14,25 @@ from a2ui.core.validation import (
 
 from callboard.sdk import CatalogSpec
 
-from .catalogs import BASIC, STAND_IN, Component, Vocabulary, children_of, chosen
+from .catalogs import BASIC, PLACEHOLDER, Component, ComponentSet, children_of, find_component_set
 from .limits import MAX_COMPONENTS, MAX_NESTING, check_size
 from .outline import outline
-from .values import compiled
+from .values import compile_component
 
 FORMAT = 1
 _MAX_PROBLEMS = 5
 
 
 class Surface(TypedDict):
+    """The stored state of a surface."""
+
     format: int
     catalog: str
     components: list[Component]
-    """As they are drawn: each is a standard component, or a stand-in."""
+    """The components as they are drawn. Each is a standard component or a placeholder."""
     data: dict[str, Any]
     wrote: list[str]
-    """The paths that this change set. What the user had filled in there gives way."""
+    """The paths that this change set. Their values replace what the user entered there."""
     text: str
     warnings: list[str]
 
@@ -50,17 +52,18 @@ def update(
     components: Sequence[Component],
     values: dict[str, Any],
 ) -> Surface:
+    """Return `old` with `components` added or replaced, and `values` set by their paths."""
     if old["format"] > FORMAT:
         raise ValueError("A newer Callboard made this surface. Create it again.")
     check_size([list(components), values])
-    given = _drawn(chosen(catalogs, old["catalog"]), components)
+    given = _to_drawable(find_component_set(catalogs, old["catalog"]), components)
     whole = _reachable({each["id"]: each for each in old["components"]} | given)
     for id in given.keys() - whole.keys():
         raise ValueError(f"Component {id!r} is not reachable from 'root'. Make it a child.")
     _check_count(len(whole))
-    data = _written(old["data"], values)
+    data = _with_values(old["data"], values)
     check_size([list(whole.values()), data])
-    unknown = sorted({each["name"] for each in given.values() if each["component"] == STAND_IN})
+    unknown = sorted({each["name"] for each in given.values() if each["component"] == PLACEHOLDER})
     return Surface(
         format=FORMAT,
         catalog=old["catalog"],
@@ -75,10 +78,14 @@ def update(
 
 
 def describe(catalogs: Sequence[CatalogSpec], catalog: str, names: Sequence[str]) -> dict[str, Any]:
-    return {name: chosen(catalogs, catalog).schema(name) for name in names}
+    """Return the JSON schema of each named component or function."""
+    return {name: find_component_set(catalogs, catalog).schema(name) for name in names}
 
 
-def _drawn(vocabulary: Vocabulary, components: Sequence[Component]) -> dict[str, Component]:
+def _to_drawable(
+    component_set: ComponentSet, components: Sequence[Component]
+) -> dict[str, Component]:
+    """Validate components, and return them by id in the form that the board draws."""
     _check_count(len(components))
     for number, component in enumerate(components, 1):
         if not all(isinstance(component.get(key), str) for key in ("id", "component")):
@@ -92,7 +99,7 @@ def _drawn(vocabulary: Vocabulary, components: Sequence[Component]) -> dict[str,
     drawn, problems = {}, dict[str, None]()
     for component in components:
         try:
-            drawn[component["id"]] = compiled(vocabulary.drawn(component))
+            drawn[component["id"]] = compile_component(component_set.to_drawable(component))
         except ValueError as error:
             problems[str(error)] = None
         if len(problems) == _MAX_PROBLEMS:
@@ -108,7 +115,9 @@ def _check_count(count: int) -> None:
 
 
 def _reachable(components: dict[str, Component]) -> dict[str, Component]:
-    # Given whole components, a2ui guesses at references: a table's column could pass for a child.
+    """Validate the component tree, and return the components that are reachable from the root."""
+    # Pass only the children. Given a whole component, a2ui guesses which properties are
+    # references, and could mistake a table's column for a child.
     models = {
         id: ComponentModel(id, "Column", BASIC, {"children": children_of(component)})
         for id, component in components.items()
@@ -119,7 +128,8 @@ def _reachable(components: dict[str, Component]) -> dict[str, Component]:
     return {id: component for id, component in components.items() if id in reached}
 
 
-def _written(data: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+def _with_values(data: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of `data` with `values` set by their paths."""
     model = DataModel(deepcopy(data))
     for path, value in values.items():
         _check_index(model, path)
@@ -130,7 +140,7 @@ def _written(data: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_index(model: DataModel, path: str) -> None:
-    """A list grows by one item at a time, so that a short path cannot make a long one."""
+    """Reject an index past the end of a list, so that a short path cannot create a huge list."""
     keys = [key for key in path.split("/") if key]
     if len(keys) > MAX_NESTING:
         raise ValueError(f"The path {path[:100]} is nested more than {MAX_NESTING} deep.")

@@ -1,4 +1,4 @@
-"""How large a surface may be."""
+"""Limits on the size of a surface."""
 
 import json
 from typing import Any
@@ -7,14 +7,15 @@ MAX_BYTES = 256 << 10
 MAX_COMPONENTS = 500
 MAX_PATTERN = 1000
 MAX_NESTING = 32
-"""Of components in components, and of JSON in JSON."""
+"""The maximum depth of nested components, and of nested JSON."""
 MAX_DRAWN = 5000
-"""Components, counting each time that a template or another parent repeats one."""
+"""The maximum number of drawn components, counting each repeat by a template or another parent."""
 MAX_WORK = 2_000_000
-"""The characters that all bindings and functions of a surface come to."""
+"""The maximum number of characters that all bindings and functions of a surface produce."""
 
 
 def check_size(value: Any) -> None:
+    """Raise `ValueError` if `value` is not JSON, is nested too deeply, or is too large."""
     level = [value]
     for _ in range(MAX_NESTING):
         members = (each.values() if isinstance(each, dict) else each for each in level)

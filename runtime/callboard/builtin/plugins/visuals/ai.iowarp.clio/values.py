@@ -1,4 +1,4 @@
-"""Dynamic values: bindings to the data model, and calls of the basic catalog's functions."""
+"""Evaluates dynamic values: bindings to the data model, and calls of basic catalog functions."""
 
 from typing import Any
 
@@ -12,16 +12,21 @@ from .catalogs import BASIC, RECORDS, Component
 from .limits import MAX_PATTERN, MAX_WORK
 
 
-def compiled(component: Component) -> Component:
-    """With each formatString parsed into `parts`, so that whatever draws it needs no parser."""
+def compile_component(component: Component) -> Component:
+    """Return a component with each formatString parsed into `parts`, so renderers need no parser.
+
+    Raises `ValueError` for an unknown function or an invalid pattern.
+    """
     if "validationRegexp" in component:
         _check_pattern(component["validationRegexp"])
-    return {key: item if key in RECORDS else _compiled(item) for key, item in component.items()}
+    return {
+        key: item if key in RECORDS else _compile_value(item) for key, item in component.items()
+    }
 
 
-def _compiled(value: Any) -> Any:
+def _compile_value(value: Any) -> Any:
     if isinstance(value, list):
-        return [_compiled(item) for item in value]
+        return [_compile_value(item) for item in value]
     if not isinstance(value, dict):
         return value
     if _is_call(value):
@@ -33,8 +38,11 @@ def _compiled(value: Any) -> Any:
         if name == "formatString":
             text = arguments.get("value", "")
             arguments = {"parts": ExpressionParser().parse(text) if type(text) is str else [text]}
-        return {"call": name, "args": {key: _compiled(item) for key, item in arguments.items()}}
-    return {key: _compiled(item) for key, item in value.items()}
+        return {
+            "call": name,
+            "args": {key: _compile_value(item) for key, item in arguments.items()},
+        }
+    return {key: _compile_value(item) for key, item in value.items()}
 
 
 def _check_pattern(pattern: Any) -> None:
@@ -60,15 +68,16 @@ def as_text(value: Any) -> str:
     return "" if value is None else text_of(value)
 
 
-class Values:
-    """Works values out as the board will, and raises `ValueError` once they come to too much."""
+class Evaluator:
+    """An evaluator that computes values as the board does, up to `MAX_WORK` characters."""
 
     def __init__(self, data: dict[str, Any]) -> None:
-        self.data, self._spent = DataModel(data), 0
+        self.data, self._characters = DataModel(data), 0
 
     def properties(self, component: Component, scope: str) -> Component:
+        """Return a component with its values evaluated. Raises `ValueError` over the limit."""
         return {
-            key: self._spend(item)
+            key: self._count(item)
             if key in RECORDS and isinstance(item, list)
             else self._value(item, scope)
             for key, item in component.items()
@@ -78,34 +87,35 @@ class Values:
         if isinstance(value, list):
             return [self._value(item, scope) for item in value]
         if not isinstance(value, dict):
-            return self._spend(value)
+            return self._count(value)
         if value.keys() == {"path"} and isinstance(value["path"], str):
-            return self._spend(self.data.get(pointer(value["path"], scope)))
+            return self._count(self.data.get(pointer(value["path"], scope)))
         if _is_call(value):
             arguments = {key: self._value(item, scope) for key, item in value["args"].items()}
-            return self._spend(_result(value["call"], arguments))
+            return self._count(_call_function(value["call"], arguments))
         return {key: self._value(item, scope) for key, item in value.items()}
 
-    def _spend(self, value: Any) -> Any:
-        self._spent += 1 + len(as_text(value))
-        if self._spent > MAX_WORK:
+    def _count(self, value: Any) -> Any:
+        self._characters += 1 + len(as_text(value))
+        if self._characters > MAX_WORK:
             raise ValueError(f"The surface comes to over {MAX_WORK:,} characters. Show less.")
         return value
 
 
 def pointer(path: str, scope: str) -> str:
+    """Return the absolute form of a data model path that may be relative to `scope`."""
     return path if path.startswith("/") else scope if path == "." else f"{scope}/{path}"
 
 
-def _result(name: str, arguments: dict[str, Any]) -> Any:
+def _call_function(name: str, arguments: dict[str, Any]) -> Any:
     if name == "formatString":
         return "".join(map(as_text, arguments["parts"]))
     function = BASIC.get_function(name)
-    if function is None or name == "regex":  # Python's own matching can take for ever.
+    if function is None or name == "regex":  # Python's `re` can take exponential time.
         return None
     try:
         if not 0 <= float(arguments.get("decimals") or 0) <= 20:
             return None
         return function.execute(arguments)
     except (ValueError, TypeError, ArithmeticError):
-        return None  # It has no value yet, as when its field is empty.
+        return None  # The call has no value yet, for example because an input is empty.

@@ -1,8 +1,8 @@
-"""One GET, bounded in time, size and redirects.
+"""An HTTP GET with limits on time, size and redirects.
 
-A name is resolved once for each request, and the connection goes to the very address that was
-judged. So neither a redirect nor a name that changes its answer gets past the check. For the same
-reason no proxy is used.
+The host name is resolved once for each request, and the connection goes to the same address that
+was checked. Neither a redirect nor DNS rebinding can therefore bypass the check. No proxy is used,
+for the same reason.
 """
 
 import socket
@@ -15,48 +15,54 @@ import trio
 
 MAX_BYTES = 5 << 20
 MAX_REDIRECTS = 10
-SECONDS = 30
+TIMEOUT = 30
 
 _HEADERS = {"User-Agent": "callboard", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _TIMEOUTS = {"connect": 10}
 
-Permit = Callable[[str, int, str], bool]
-"""Given a host, a port and an address of that host, says whether to connect."""
+AddressFilter = Callable[[str, int, str], bool]
+"""A function that takes a host, a port and an address of that host, and says whether to connect."""
 
 
-class Page(NamedTuple):
+class FetchedPage(NamedTuple):
+    """The final response to a GET, after redirects."""
+
     url: str
     status: int
     media_type: str
     charset: str | None
     body: bytes
-    cut: bool
+    truncated: bool
+    """Whether the body was cut at `MAX_BYTES`."""
 
 
-async def get(url: str, permit: Permit) -> Page:
-    """Raises OSError or ValueError, in words. An HTTP error is a page like any other."""
+async def get(url: str, is_allowed: AddressFilter) -> FetchedPage:
+    """Fetch a URL. A response with an HTTP error status is returned like any other.
+
+    Raises `OSError` or `ValueError`, with a message that a model can act on.
+    """
     try:
-        with trio.move_on_after(SECONDS):
-            return await _follow(httpx.URL(url.strip()), permit)
+        with trio.move_on_after(TIMEOUT):
+            return await _follow_redirects(httpx.URL(url.strip()), is_allowed)
     except httpx.InvalidURL as error:
         raise ValueError(f"The URL is not valid: {error}") from None
     except (httpx.HTTPError, socket.gaierror, zlib.error) as error:
         raise ConnectionError(f"The page could not be fetched: {_reason(error)}") from None
-    raise TimeoutError(f"The page did not arrive within {SECONDS} s.")
+    raise TimeoutError(f"The page did not arrive within {TIMEOUT} s.")
 
 
 def _reason(error: BaseException) -> str:
-    """What a certificate or a socket was faulted for lies under wrappers that say nothing."""
+    """Return the first message in a chain of errors. TLS and socket errors have empty wrappers."""
     cause = error.__cause__ or error.__context__
     return str(error) or (_reason(cause) if cause else type(error).__name__)
 
 
-async def _follow(url: httpx.URL, permit: Permit) -> Page:
+async def _follow_redirects(url: httpx.URL, is_allowed: AddressFilter) -> FetchedPage:
     for _ in range(MAX_REDIRECTS + 1):
         if url.scheme not in ("http", "https") or not url.host:
             raise ValueError("Only http and https URLs are fetched, such as https://example.org/.")
         async with await trio.to_thread.run_sync(httpx.AsyncHTTPTransport) as transport:
-            response = await _request(transport, url, permit)
+            response = await _request(transport, url, is_allowed)
             if not response.has_redirect_location:
                 return await _read(response, url)
         url = url.join(response.headers["Location"])
@@ -64,8 +70,9 @@ async def _follow(url: httpx.URL, permit: Permit) -> Page:
 
 
 async def _request(
-    transport: httpx.AsyncHTTPTransport, url: httpx.URL, permit: Permit
+    transport: httpx.AsyncHTTPTransport, url: httpx.URL, is_allowed: AddressFilter
 ) -> httpx.Response:
+    """Send the request to the first permitted address of the host that accepts a connection."""
     host, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
     found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     addresses = [str(entry[4][0]) for entry in found]
@@ -73,7 +80,7 @@ async def _request(
         f"{host} is at {addresses[0]}, a private address. The user can permit it by listing "
         f'"{host}" in `allow` under [web] in config.toml.'
     )
-    for address in (address for address in addresses if permit(host, port, address)):
+    for address in (address for address in addresses if is_allowed(host, port, address)):
         request = httpx.Request(
             "GET",
             url.copy_with(host=address),
@@ -89,7 +96,7 @@ async def _request(
     raise failure
 
 
-async def _read(response: httpx.Response, url: httpx.URL) -> Page:
+async def _read(response: httpx.Response, url: httpx.URL) -> FetchedPage:
     received = bytearray()
     try:
         async for chunk in response.aiter_raw():
@@ -102,11 +109,11 @@ async def _read(response: httpx.Response, url: httpx.URL) -> Page:
     body = bytes(received)
     if response.headers.get("Content-Encoding", "").lower() == "gzip":  # httpx would set no limit.
         body = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(body, MAX_BYTES + 1)
-    return Page(
+    return FetchedPage(
         url=str(url.copy_with(userinfo=b"")),
         status=response.status_code,
         media_type=response.headers.get("Content-Type", "").partition(";")[0].strip().lower(),
         charset=response.charset_encoding and response.encoding,
         body=body[:MAX_BYTES],
-        cut=max(len(body), len(received)) > MAX_BYTES,
+        truncated=max(len(body), len(received)) > MAX_BYTES,
     )

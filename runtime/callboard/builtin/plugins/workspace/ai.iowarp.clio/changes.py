@@ -1,4 +1,4 @@
-"""What a write or an edit makes of a file's text. No I/O."""
+"""Computes a file's new text after a write or an edit. This module does no I/O."""
 
 import re
 
@@ -6,15 +6,16 @@ BOM = "\ufeff"
 
 
 def rewritten(old: str, content: str) -> str:
-    """`content`, with the byte order mark and the line endings of `old`."""
-    mark = BOM if old.startswith(BOM) and not content.startswith(BOM) else ""
-    return mark + _with_endings_of(old, content)
+    """Return `content` with the byte order mark and the line endings of `old`."""
+    bom = BOM if old.startswith(BOM) and not content.startswith(BOM) else ""
+    return bom + _with_endings_of(old, content)
 
 
 def edited(old: str, old_string: str, new_string: str, replace_all: bool) -> tuple[str, int]:
-    """The new text, and the number of replacements. Raises ValueError unless the edit is clear.
+    """Return the edited text and the number of replacements.
 
-    A line break matches either ending, and the text around a match stays as it is.
+    A line break matches both LF and CRLF, and the text around a match is not changed. Raises
+    `ValueError` if `old_string` is missing or ambiguous.
     """
     if not old_string:
         if old.removeprefix(BOM):
@@ -34,7 +35,7 @@ def edited(old: str, old_string: str, new_string: str, replace_all: bool) -> tup
 
 
 def diff(name: str, old: str | None, new: str) -> str:
-    """A unified diff. None stands for a file that does not exist."""
+    """Return a unified diff. `old` is None if the file does not exist."""
     import difflib
 
     before = "/dev/null" if old is None else name
@@ -48,6 +49,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _with_endings_of(old: str, text: str) -> str:
+    """Return `text` with the line ending that most lines of `old` have."""
     if "\n" not in old:
         return text
     return re.sub(r"\r?\n", "\r\n" if 2 * old.count("\r\n") > old.count("\n") else "\n", text)

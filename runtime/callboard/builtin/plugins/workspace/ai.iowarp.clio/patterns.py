@@ -1,4 +1,4 @@
-"""Globs and regular expressions. Both run on RE2, whose time is linear whatever the pattern."""
+"""Compiles globs and regular expressions with RE2, which matches any pattern in linear time."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ _BRACES = {"{": "(?:", ",": "|", "}": ")"}
 
 
 def regex(pattern: str, case_sensitive: bool) -> Any:
-    """An expression over UTF-8 bytes that matches within one line. Raises ValueError."""
+    """Compile an expression that matches UTF-8 bytes within one line. Raises `ValueError`."""
     try:
         return _compile(f"(?m){pattern}", case_sensitive=case_sensitive, never_nl=True)
     except re2.error as error:
@@ -24,7 +24,10 @@ def regex(pattern: str, case_sensitive: bool) -> Any:
 
 
 def glob(pattern: str) -> Callable[[str], bool]:
-    """A test of relative paths. Raises ValueError for a pattern that tries to leave its folder."""
+    """Return a function that tests whether a relative path matches a glob.
+
+    Raises `ValueError` if the glob is invalid or refers to paths outside its folder.
+    """
     if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
         raise ValueError(f"The glob {pattern} must stay below `path`. Name the folder in `path`.")
     try:
@@ -35,6 +38,7 @@ def glob(pattern: str) -> Callable[[str], bool]:
 
 
 def _translate(pattern: str) -> Iterator[str]:
+    """Yield the parts of the regular expression that is equivalent to a glob."""
     depth = 0
     for token in _TOKEN.findall(pattern):
         if token == "{" or (depth and token in _BRACES):

@@ -10,7 +10,7 @@ from pydantic import Field
 from callboard.sdk import CallResult, Context, Flow, FlowStall, text_of
 
 Members = Annotated[int, Field(ge=1, le=200)] | Annotated[list[str], Field(min_length=1)]
-"""How many copies of this agent take part, or which subagents, flows and agents do."""
+"""The number of copies of this agent, or the ids of subagents, flows and agents."""
 
 
 class _Panel(Flow):
@@ -25,7 +25,10 @@ class _Panel(Flow):
         prompts: Sequence[Any],
         perspectives: Sequence[str] = (),
     ) -> list[CallResult]:
-        """Ask every member at once. Prompts, perspectives and models go round the members."""
+        """Call every member concurrently, and return their results in order.
+
+        Prompts, perspectives and models are assigned to the members round-robin.
+        """
         targets = ["self"] * members if isinstance(members, int) else members
         for target in set(targets):
             ctx.check(target)
@@ -53,7 +56,9 @@ class Council(_Panel):
         members = self.members or max(len(self.perspectives), len(self.models)) or 3
         ctx.check(self.synthesizer)
         answers = await self.poll(ctx, members, [task], self.perspectives)
-        prompt = _review(task, answers, "Write the one best answer, drawing on all of these.")
+        prompt = _review_prompt(
+            task, answers, "Write the one best answer, drawing on all of these."
+        )
         synthesis = await ctx.call(self.synthesizer, prompt, label="synthesis")
         return {"answer": synthesis.answer, "answers": [each.answer for each in answers]}
 
@@ -68,10 +73,10 @@ class Arena(_Panel):
     async def forward(self, task: Any, ctx: Context) -> Any:
         ctx.check(self.judge)
         answers = await self.poll(ctx, self.contestants or len(self.models) or 3, [task])
-        prompt = _review(task, answers, _VOTE)
+        prompt = _review_prompt(task, answers, _VOTE_REQUEST)
         for _ in range(2):
             verdict = await ctx.call(self.judge, prompt, label="judge")
-            if (winner := _choice(verdict, answers)) is not None:
+            if (winner := _chosen_index(verdict, answers)) is not None:
                 texts = [each.answer for each in answers]
                 return {"answer": texts[winner], "winner": winner, "answers": texts}
         raise FlowStall("no_verdict", "the judge named no answer", observed=verdict.answer)
@@ -90,34 +95,38 @@ class Debate(_Panel):
         answers = await self.poll(ctx, members, [task], self.perspectives)
         for _ in range(self.rounds - 1):
             prompts = [
-                _review(
+                _review_prompt(
                     task, answers, f"Yours was answer {own}. Weigh the others, and answer again."
                 )
                 for own in range(1, len(answers) + 1)
             ]
             answers = await self.poll(ctx, members, prompts, self.perspectives)
-        ballots = await self.poll(ctx, members, [_review(task, answers, _VOTE)], self.perspectives)
+        ballots = await self.poll(
+            ctx, members, [_review_prompt(task, answers, _VOTE_REQUEST)], self.perspectives
+        )
         texts = [each.response_text for each in answers]
-        votes = [_choice(ballot, answers) for ballot in ballots]
-        # Equal answers pool their votes. Whoever names no answer stands by their own.
+        votes = [_chosen_index(ballot, answers) for ballot in ballots]
+        # Equal answers share their votes. A ballot that names no answer counts for the voter's own.
         tally = Counter(texts[own if vote is None else vote] for own, vote in enumerate(votes))
         return {"answer": tally.most_common(1)[0][0], "answers": texts, "votes": votes}
 
 
-_VOTE = "Which answer is best? Reply with its number alone."
+_VOTE_REQUEST = "Which answer is best? Reply with its number alone."
 
 
 def _nth(values: Sequence[str], index: int) -> str:
+    """Return the item at `index`, wrapping around at the end, or "" if there are no items."""
     return values[index % len(values)] if values else ""
 
 
-def _review(task: Any, answers: Sequence[CallResult], request: str) -> str:
+def _review_prompt(task: Any, answers: Sequence[CallResult], request: str) -> str:
+    """Return a prompt that shows the task, the numbered answers, and then `request`."""
     listed = (f"Answer {number}:\n{answer}" for number, answer in enumerate(answers, 1))
     return "\n\n".join((f"The task:\n{text_of(task)}", *listed, request))
 
 
-def _choice(ballot: CallResult, answers: Sequence[CallResult]) -> int | None:
-    """The index of the answer that a ballot names by its number, or repeats."""
+def _chosen_index(ballot: CallResult, answers: Sequence[CallResult]) -> int | None:
+    """Return the index of the answer that a ballot names by number or repeats in full."""
     text = ballot.response_text.strip()
     numbers = (int(number) - 1 for number in re.findall(r"\b\d{1,3}\b", text))
     named = (index for index in numbers if 0 <= index < len(answers))

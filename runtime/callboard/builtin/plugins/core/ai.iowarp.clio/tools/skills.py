@@ -1,4 +1,4 @@
-"""Fetches a skill's instructions, and the files beside them."""
+"""The tool that reads a skill's instructions and its other files."""
 
 import itertools
 from pathlib import Path
@@ -23,24 +23,25 @@ async def load_skill(ctx: Context, name: str, file: str = "") -> str:
     return text
 
 
-def _read(shown: Path, file: str) -> str:
-    folder = Path(local_path(str(shown)))  # Other tools run on the machine that has `shown`.
+def _read(original: Path, file: str) -> str:
+    # The model is shown the original path, because other tools run on the machine that has it.
+    folder = Path(local_path(str(original)))
     if not file:
         text = (folder / "SKILL.md").read_text(encoding="utf-8-sig")
-        files = (path for path in sorted(folder.rglob("*")) if _is_within(path, folder))
+        files = (path for path in sorted(folder.rglob("*")) if _is_file_within(path, folder))
         names = (str(path.relative_to(folder)) for path in files if path != folder / "SKILL.md")
         listed = ", ".join(itertools.islice(names, MAX_LISTED))
-        return f"{text}\n\nFiles of this skill, in {shown}: {listed}" if listed else text
+        return f"{text}\n\nFiles of this skill, in {original}: {listed}" if listed else text
     path = folder / file
-    if not _is_within(path, folder):
+    if not _is_file_within(path, folder):
         raise LookupError(f"The skill has no file {file!r}. Leave out `file` to list its files.")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{file} is over the limit of {MAX_BYTES >> 20} MiB.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise ValueError(f"{file} is not text. It is at {shown / file}.") from None
+        raise ValueError(f"{file} is not text. It is at {original / file}.") from None
 
 
-def _is_within(path: Path, folder: Path) -> bool:
+def _is_file_within(path: Path, folder: Path) -> bool:
     return path.is_file() and path.resolve().is_relative_to(folder.resolve())

@@ -1,4 +1,4 @@
-"""Asking the person, and controlling background tasks."""
+"""Tools that ask the user a question and control background tasks."""
 
 from collections.abc import Sequence
 

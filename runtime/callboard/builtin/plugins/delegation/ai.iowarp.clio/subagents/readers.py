@@ -1,4 +1,4 @@
-"""Two specialists that can read the workspace, and do nothing else."""
+"""Two subagents that can only read the workspace."""
 
 from callboard.sdk import Subagent
 

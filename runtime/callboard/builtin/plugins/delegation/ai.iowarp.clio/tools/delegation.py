@@ -1,4 +1,4 @@
-"""Handing work to other agents, in the background."""
+"""Tools that delegate work to other agents in the background."""
 
 from pydantic import BaseModel
 

@@ -1,4 +1,4 @@
-"""Notes and things to do. Each workspace has its own, kept in Callboard's home."""
+"""Tools for notes and a to-do list, stored in Callboard's home with one database per workspace."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def todos(
     if action == "add" and not content.strip():
         raise ValueError("add needs content.")
     with _transaction() as database:
-        if action == "add":  # A second attempt at one call has the same key, and adds nothing.
+        if action == "add":  # A retry of this call has the same key, so it adds no duplicate.
             row = (content, current_call().key or None)
             database.execute("INSERT OR IGNORE INTO todos (content, call) VALUES (?, ?)", row)
         elif action == "complete":
@@ -63,19 +63,20 @@ def todos(
 
 @contextmanager
 def _transaction() -> Iterator[sqlite3.Connection]:
+    """Open the workspace's database in a write transaction, and create its tables if needed."""
     file = memory_file(current_call().workspace)
     with (
-        _naming(file),
+        _translate_errors(file),
         closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as database,
     ):
-        # With less, a power cut can undo a commit that the task's journal already calls done.
+        # With weaker settings, a power failure can undo a commit that the journal records as done.
         database.execute("PRAGMA synchronous = EXTRA")
         database.execute("PRAGMA fullfsync = ON")
         database.execute("BEGIN IMMEDIATE")
-        (found,) = database.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
             raise RuntimeError(f"{file} is from a newer Callboard. Upgrade this one.")
-        if not found:
+        if not version:
             for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT}"):
                 database.execute(statement)
         yield database
@@ -83,9 +84,10 @@ def _transaction() -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _naming(file: Path) -> Iterator[None]:
+def _translate_errors(file: Path) -> Iterator[None]:
+    """Turn an SQLite error into an error that names the file."""
     try:
         yield
     except sqlite3.DatabaseError as error:
-        cure = "" if isinstance(error, sqlite3.OperationalError) else " Restore it, or delete it."
-        raise RuntimeError(f"{file} cannot be used: {error}.{cure}") from error
+        advice = "" if isinstance(error, sqlite3.OperationalError) else " Restore it, or delete it."
+        raise RuntimeError(f"{file} cannot be used: {error}.{advice}") from error

@@ -1,4 +1,4 @@
-"""Starting flows and workflows in the background."""
+"""Tools that start flows and workflows in the background."""
 
 from typing import Any
 

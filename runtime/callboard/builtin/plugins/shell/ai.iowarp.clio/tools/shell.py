@@ -1,7 +1,7 @@
-"""Running a command.
+"""The tool that runs a shell command.
 
-A call ends when its shell does, whoever else still holds the pipe. If it ends in any other way, the
-shell's whole process group is killed first.
+A call ends when the shell exits, even if other processes still hold the output pipe. If the call
+ends in any other way, the shell's whole process group is killed first.
 """
 
 import os
@@ -24,10 +24,10 @@ from callboard.sdk import (
 )
 
 MAX_PRINTED = 32 << 20
-"""A command that prints more is killed."""
+"""The maximum output in bytes. A command that prints more is killed."""
 
-_PIPE = 1 << 20
-"""No less than a pipe can hold."""
+_PIPE_CAPACITY = 1 << 20
+"""A read size that is at least the capacity of a pipe, so one read empties it."""
 
 
 @tool(kind="shell", paths="cwd", loop="trio")
@@ -44,20 +44,22 @@ async def shell_bash(
     printed, status = bytearray(), None
     with trio.move_on_after(timeout_s):
         status = await _run(command, folder, printed)
-    output = await trio.to_thread.run_sync(_shown, bytes(printed), max_output_bytes)
+    output = await trio.to_thread.run_sync(_truncate_output, bytes(printed), max_output_bytes)
     if len(printed) > MAX_PRINTED:
-        why = f"The command was killed for printing over {MAX_PRINTED >> 20} MiB."
-        return ToolResult(error=f"{why} Send its output to a file.\n{output}", fault="tool")
+        reason = f"The command was killed for printing over {MAX_PRINTED >> 20} MiB."
+        return ToolResult(error=f"{reason} Send its output to a file.\n{output}", fault="tool")
     if status is None:
-        why = f"The command timed out after {timeout_s:g} s, and was killed."
-        return ToolResult(error=f"{why} Raise timeout_s if it needs more.\n{output}", fault="tool")
+        reason = f"The command timed out after {timeout_s:g} s, and was killed."
+        return ToolResult(
+            error=f"{reason} Raise timeout_s if it needs more.\n{output}", fault="tool"
+        )
     end = f"[Killed by signal {-status}.]" if status < 0 else f"[Exit status {status}.]"
     text = output if output and not status else f"{output.rstrip()}\n{end}".lstrip("\n")
     return ToolResult(value={"exit_code": status, "output": output}, text=text)
 
 
 async def _run(command: str, folder: Path, printed: bytearray) -> int | None:
-    """The exit status; None if the command printed too much."""
+    """Run a command, and return its exit status, or None if it printed too much."""
     shell = None
     reader, writer = os.pipe()
     try:
@@ -72,7 +74,7 @@ async def _run(command: str, folder: Path, printed: bytearray) -> int | None:
             process_group=0,
         )
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(_collect, reader, printed, nursery.cancel_scope)
+            nursery.start_soon(_collect_output, reader, printed, nursery.cancel_scope)
             await shell.wait()
             nursery.cancel_scope.cancel()
         return shell.returncode
@@ -82,26 +84,33 @@ async def _run(command: str, folder: Path, printed: bytearray) -> int | None:
             with trio.move_on_after(1, shield=True):
                 await shell.wait()
         with suppress(BlockingIOError):
-            printed += os.read(reader, _PIPE)
+            printed += os.read(reader, _PIPE_CAPACITY)
         os.close(reader)
         os.close(writer)
 
 
-async def _collect(reader: int, printed: bytearray, when_full: trio.CancelScope) -> None:
-    """This process holds the other end too, so the pipe never comes to an end."""
+async def _collect_output(reader: int, printed: bytearray, when_full: trio.CancelScope) -> None:
+    """Append output to `printed`, and cancel `when_full` once it is over the limit.
+
+    This process also holds the write end of the pipe, so a read never reports the end of the file.
+    """
     while len(printed) <= MAX_PRINTED:
         await trio.lowlevel.wait_readable(reader)
         printed += os.read(reader, 1 << 16)
     when_full.cancel()
 
 
-def _shown(printed: bytes, most: int) -> str:
-    """All of it; or its start and its end, and where to find the rest."""
-    if len(printed) > most:
+def _truncate_output(printed: bytes, max_bytes: int) -> str:
+    """Return the output as text. If it is too long, save it and return its start and end."""
+    if len(printed) > max_bytes:
         try:
-            whole = f"fs_read_file and fs_search_text can read them all in {keep_output(printed)}"
+            location = (
+                f"fs_read_file and fs_search_text can read them all in {keep_output(printed)}"
+            )
         except OSError as error:
-            whole = f"They could not be saved: {error}"
-        notice = f"\n[Cut: {len(printed) - most:,} of {len(printed):,} bytes. {whole} ]\n"
-        printed = printed[: most // 2] + os.fsencode(notice) + printed[most // 2 - most :]
+            location = f"They could not be saved: {error}"
+        notice = f"\n[Cut: {len(printed) - max_bytes:,} of {len(printed):,} bytes. {location} ]\n"
+        printed = (
+            printed[: max_bytes // 2] + os.fsencode(notice) + printed[max_bytes // 2 - max_bytes :]
+        )
     return printed.decode(errors="replace")

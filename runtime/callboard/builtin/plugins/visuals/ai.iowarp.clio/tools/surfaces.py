@@ -1,7 +1,7 @@
-"""Showing A2UI surfaces.
+"""Tools that show A2UI surfaces.
 
-`a2ui` is slow to import, so that happens on first use, in a thread. It is always by way of
-`changes`: threads that entered its import cycles at different places could deadlock.
+`a2ui` is slow to import, so it is imported on first use, in a thread. It is always imported through
+`changes`, because threads that enter its import cycles at different modules could deadlock.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ async def create_a2ui_surface(
 
         return create(ctx.resolution.catalogs, catalog_id, components, data_model or {})
 
-    return _report(surface_id, await ctx.surfaces.revise(_checked(surface_id), change))
+    return _result_text(surface_id, await ctx.surfaces.revise(_checked_id(surface_id), change))
 
 
 @tool(read_only=True)
@@ -60,9 +60,11 @@ async def update_a2ui_surface(
         _require_a2ui()
         from ..changes import update
 
-        return update(ctx.resolution.catalogs, _found(surface_id, old), components, data or {})
+        return update(
+            ctx.resolution.catalogs, _require_surface(surface_id, old), components, data or {}
+        )
 
-    return _report(surface_id, await ctx.surfaces.revise(_checked(surface_id), change))
+    return _result_text(surface_id, await ctx.surfaces.revise(_checked_id(surface_id), change))
 
 
 @tool(read_only=True)
@@ -70,16 +72,16 @@ async def delete_a2ui_surface(ctx: Context, surface_id: str) -> str:
     """Take a surface away."""
 
     def change(old: Any) -> None:
-        _found(surface_id, old)
+        _require_surface(surface_id, old)
 
-    await ctx.surfaces.revise(_checked(surface_id), change)
+    await ctx.surfaces.revise(_checked_id(surface_id), change)
     return f"The surface {surface_id} is gone."
 
 
 @tool(read_only=True)
 async def wait_a2ui_action(ctx: Context, surface_id: str) -> str:
     """Wait until the user clicks a button of a surface that is shown, or answers in words."""
-    schema = {"type": "string", "x-surface": _checked(surface_id)}
+    schema = {"type": "string", "x-surface": _checked_id(surface_id)}
     answer: str = await ctx.ask(f"Use the surface {surface_id}, or answer in words.", schema)
     return answer
 
@@ -90,13 +92,13 @@ async def describe_a2ui_components(
 ) -> dict[str, Any]:
     """Get the JSON schemas of components, or of functions such as formatString."""
 
-    def look() -> dict[str, Any]:
+    def read_schemas() -> dict[str, Any]:
         _require_a2ui()
         from ..changes import describe
 
         return describe(ctx.resolution.catalogs, catalog_id, names)
 
-    return await trio.to_thread.run_sync(look)
+    return await trio.to_thread.run_sync(read_schemas)
 
 
 def _require_a2ui() -> None:
@@ -104,17 +106,17 @@ def _require_a2ui() -> None:
         raise ValueError("Surfaces need a2ui-core. Run: pip install 'a2ui-core>=0.4,<0.5'")
 
 
-def _checked(id: str) -> str:
+def _checked_id(id: str) -> str:
     if not 0 < len(id) <= 100:
         raise ValueError("A surface's id has from 1 to 100 characters.")
     return id
 
 
-def _found(id: str, surface: Any) -> Any:
+def _require_surface(id: str, surface: Any) -> Any:
     if surface is None:
         raise ValueError(f"You have no surface {id!r}. Make it with create_a2ui_surface.")
     return surface
 
 
-def _report(id: str, surface: dict[str, Any]) -> str:
+def _result_text(id: str, surface: dict[str, Any]) -> str:
     return " ".join([f"The surface {id} is shown.", *surface["warnings"]])

@@ -1,4 +1,4 @@
-"""Fetching a page, and searching through SearXNG."""
+"""Tools that fetch a page and search the web through SearXNG."""
 
 from functools import partial
 from typing import Annotated
@@ -25,14 +25,18 @@ async def web_fetch(url: str) -> str:
     return text
 
 
-class _Hit(BaseModel, defer_build=True):
+class _SearchResult(BaseModel, defer_build=True):
+    """One search result from SearXNG."""
+
     url: str | None = None
     title: str | None = None
     content: str | None = None
 
 
-class _Hits(BaseModel, defer_build=True):
-    results: list[_Hit]
+class _SearchResponse(BaseModel, defer_build=True):
+    """The JSON response of SearXNG."""
+
+    results: list[_SearchResult]
 
 
 @tool(kind="network", read_only=True, loop="trio")
@@ -47,11 +51,11 @@ async def web_search(query: str, max_results: Annotated[int, Field(ge=1)] = 8) -
             'and set searxng_url = "http://localhost:8888" under [web] in config.toml.'
         )
     url = f"{base.removesuffix('/search')}/search?{urlencode({'q': query, 'format': 'json'})}"
-    page = await get(url, lambda *anywhere: True)  # The user chose this server, not the model.
+    page = await get(url, lambda *_: True)  # The user chose this server, not the model.
     if page.status == 403:
         raise PermissionError("SearXNG refused. Add json to search.formats in its settings.yml.")
     try:
-        hits = [hit for hit in _Hits.model_validate_json(page.body).results if hit.url]
+        hits = [hit for hit in _SearchResponse.model_validate_json(page.body).results if hit.url]
     except ValidationError:
         raise ConnectionError(
             f"The search engine answered with HTTP {page.status} and no list of results. "

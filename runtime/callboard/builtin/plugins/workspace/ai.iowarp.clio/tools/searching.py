@@ -1,4 +1,4 @@
-"""Searching by name and by content."""
+"""Tools that search for files by name and by content."""
 
 import itertools
 import os
@@ -10,10 +10,10 @@ from pydantic import Field
 
 from callboard.sdk import tool
 
-from ..disk import locate
+from ..disk import real_path
 
 MAX_NAMES = 1000
-SECONDS = 30
+TIMEOUT = 30
 
 
 @tool(kind="read", paths="path")
@@ -21,8 +21,8 @@ def fs_glob(pattern: str, path: str = ".") -> str:
     """Find files by name, such as **/*.py or src/*.{c,h}. Ignored files are left out."""
     from ..walking import files
 
-    workspace = os.path.join(locate("."), "")
-    found = itertools.islice(files(locate(path), pattern), MAX_NAMES + 1)
+    workspace = os.path.join(real_path("."), "")
+    found = itertools.islice(files(real_path(path), pattern), MAX_NAMES + 1)
     names = [name.removeprefix(workspace) for name in found]
     if len(names) > MAX_NAMES:
         names[-1] = f"[More than {MAX_NAMES:,} files match. Narrow the pattern or the path.]"
@@ -56,18 +56,18 @@ def _search(
     from ..patterns import regex
     from ..walking import blocks, files, lines_found
 
-    compiled, left = regex(query, case_sensitive), limit
-    workspace, deadline = os.path.join(locate("."), ""), time.monotonic() + SECONDS
-    for path in files(locate(root), pattern):
+    compiled, remaining = regex(query, case_sensitive), limit
+    workspace, deadline = os.path.join(real_path("."), ""), time.monotonic() + TIMEOUT
+    for path in files(real_path(root), pattern):
         name, first, previous = path.removeprefix(workspace), 1, b""
         for block in blocks(path):
             first, previous = first + previous.count(b"\n"), block
             if time.monotonic() > deadline:
-                yield f"[Stopped after {SECONDS} s, in {name}. Narrow the path or file_glob.]"
+                yield f"[Stopped after {TIMEOUT} s, in {name}. Narrow the path or file_glob.]"
                 return
-            for line in lines_found(block, compiled, context, left + 1):
-                if (left := left - line.matches) < 0:
+            for line in lines_found(block, compiled, context, remaining + 1):
+                if (remaining := remaining - line.matches) < 0:
                     yield f"[More than {limit:,} lines match. Narrow the search, or raise limit.]"
                     return
-                mark = ":" if line.matches else "-"
-                yield f"{name}{mark}{first + line.number}{mark}{line.text}"
+                separator = ":" if line.matches else "-"
+                yield f"{name}{separator}{first + line.number}{separator}{line.text}"
