@@ -19,7 +19,7 @@ def call(tool, **arguments):
     return {"tool": tool, "arguments": arguments}
 
 
-class Person:
+class FakeUser:
     """Gives one answer to every question, and remembers the questions."""
 
     def __init__(self, answer):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import callboard
-from tests.builtin.support import Person, call, serving
+from tests.builtin.support import FakeUser, call, serving
 
 TABLE = {
     "on-request": ("allow", "ask", "ask", "ask"),
@@ -66,7 +66,7 @@ async def test_the_table(site, runtime, workspace, script, policy, answer):
     reviewer = {"system": "You review code", "replies": ["Looks right"]}
     ran = {}
     for column, chosen, sign in cells(outside, site.url):
-        person, ruling = Person(answer), TABLE[policy][column]
+        person, ruling = FakeUser(answer), TABLE[policy][column]
         model = script(chosen, rules=[reviewer])
         options = {"model": model, "cwd": workspace, "approval": policy, "on_question": person}
         result = await runtime.run("go", **options)
@@ -88,7 +88,7 @@ async def test_an_ask_shows_the_diff_or_the_command(runtime, workspace, script):
         call("shell_bash", command="rm a"),
         call("fs_edit_file", filepath="a", old_string="three", new_string="3"),
     )
-    await runtime.run("go", model=model, cwd=workspace, on_question=(person := Person("no")))
+    await runtime.run("go", model=model, cwd=workspace, on_question=(person := FakeUser("no")))
     edit, write, command, hopeless = person.asked
     assert edit.endswith("@@\n    |  one\n    | -two\n    | +2\\x1b[2J")
     assert f"outside the workspace: {workspace.parent}/outside/private.txt" in write
@@ -108,7 +108,7 @@ async def test_a_yes_does_not_cover_a_later_change(runtime, workspace, script, c
     else:
         file.write_text("old\na day's work\n")
     await task.answer("yes")
-    result = await (await task.resume()).wait(on_question=(person := Person("no")))
+    result = await (await task.resume()).wait(on_question=(person := FakeUser("no")))
     [again] = person.asked
     assert {"link": f"outside the workspace: {outside}", "text": "-a day's work"}[change] in again
     assert "did not allow" in result.answer and file.read_text().startswith("old")
@@ -128,7 +128,7 @@ async def test_a_file_that_keeps_changing_is_left_alone(runtime, workspace, scri
 async def test_edits_to_one_file_are_asked_about_once_each(runtime, workspace, script):
     (workspace / "a").write_text("x\ny\n")
     edits = [call("fs_edit_file", filepath="a", old_string=s, new_string="1\n2") for s in "xy"]
-    model, person = script({"calls": edits}), Person("yes")
+    model, person = script({"calls": edits}), FakeUser("yes")
     await runtime.run("go", model=model, cwd=workspace, on_question=person)
     assert (len(person.asked), (workspace / "a").read_text()) == (2, "1\n2\n" * 2)
 
@@ -172,11 +172,11 @@ async def test_always_covers_one_tool_in_one_conversation(workspace, script):
     options = {"model": script(rules=rules), "cwd": workspace}
     async with callboard.open_runtime() as runtime:
         talk = await runtime.open_conversation("talk", **options)
-        await talk.send("first", on_question=(person := Person("Always")))
+        await talk.send("first", on_question=(person := FakeUser("Always")))
     assert (len(person.asked), (workspace / "a").read_text()) == (1, "\n" * 4)
     async with callboard.open_runtime() as runtime:
         talk = await runtime.open_conversation("talk", **options)
-        await talk.send("top", on_question=(person := Person("no")))
+        await talk.send("top", on_question=(person := FakeUser("no")))
         assert (person.asked, (workspace / "b").exists()) == ([], True)
         await talk.send("write", on_question=person)
         await runtime.run("bottom", on_question=person, **options)

@@ -13,7 +13,7 @@ glob, search = searching.fs_glob, searching.fs_search_text
 patterns, walking = module("workspace", "patterns"), module("workspace", "walking")
 
 
-def plant(folder, files):
+def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
@@ -23,7 +23,7 @@ def plant(folder, files):
 def test_ignore_files_are_respected(workspace, in_git):
     ignores = {".gitignore": "\ufeff*.log\r\nbuild/\r\n", "src/.ignore": "!keep.log\nmade.py\n"}
     names = ["a.log", "build/b.py", "src/c.log", "src/keep.log", "src/made.py", ".ci/d.py"]
-    plant(workspace, ignores | dict.fromkeys(names + [".git/config"] * in_git, "needle"))
+    write_files(workspace, ignores | dict.fromkeys(names + [".git/config"] * in_git, "needle"))
     assert search(query="needle") == ".ci/d.py:1:needle\nsrc/keep.log:1:needle"
     assert glob("**/*.{py,log}") == ".ci/d.py\nsrc/keep.log"
     assert glob("*.log", "src") == "src/keep.log"
@@ -31,7 +31,7 @@ def test_ignore_files_are_respected(workspace, in_git):
 
 
 def test_a_repository_is_not_bound_by_the_gitignore_above_it(workspace):
-    plant(workspace.parent, {".gitignore": "*", "work/.git/HEAD": "", "work/a": ""})
+    write_files(workspace.parent, {".gitignore": "*", "work/.git/HEAD": "", "work/a": ""})
     assert glob("*") == "a"
 
 
@@ -51,14 +51,14 @@ def test_no_link_or_pattern_leads_out(workspace):
 
 
 def test_what_is_not_text_is_passed_over(workspace):
-    plant(workspace, {"a": "\0needle", "z": "\ufeffNeedle\r\n"})
+    write_files(workspace, {"a": "\0needle", "z": "\ufeffNeedle\r\n"})
     os.mkfifo(workspace / "fifo")
     assert search(query="^needle$") == "z:1:Needle"
     assert search(query="needle", case_sensitive=True) == "[No line matches.]"
 
 
 def test_context_limit_and_file_glob(workspace):
-    plant(workspace, {"d/a.py": "1\nx\n3\n4\n5\nx\nx\n", "b.md": "x"})
+    write_files(workspace, {"d/a.py": "1\nx\n3\n4\n5\nx\nx\n", "b.md": "x"})
     assert search(query="x", file_glob="*.py", context_lines=1, limit=2).split("\n") == [
         *("d/a.py-1-1", "d/a.py:2:x", "d/a.py-3-3", "d/a.py-5-5", "d/a.py:6:x"),
         "[More than 2 lines match. Narrow the search, or raise limit.]",
@@ -67,12 +67,14 @@ def test_context_limit_and_file_glob(workspace):
 
 
 def test_a_large_file_is_searched_to_its_end(workspace):
-    plant(workspace, {"big": "123456789\r\n" * 1_000_000 + "y" * 9999 + "needle" + "y" * 9999})
+    write_files(
+        workspace, {"big": "123456789\r\n" * 1_000_000 + "y" * 9999 + "needle" + "y" * 9999}
+    )
     assert re.fullmatch("big:1000001:…y{200}needley{194}…", search(query="needle"))
 
 
 def test_patterns_that_would_backtrack_for_ever_end(workspace):
-    plant(workspace, {"a" * 200: "a" * 100_000 + "!"})
+    write_files(workspace, {"a" * 200: "a" * 100_000 + "!"})
     assert search(query="(a+)+$") == "[No line matches.]"
     assert glob("*a" * 40 + "b").startswith("[No file")
 

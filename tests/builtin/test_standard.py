@@ -5,7 +5,7 @@ import tomllib
 from contextlib import suppress
 
 from callboard_actors.execution.call_context import ToolSettings, tool_settings
-from tests.builtin.support import Person, call
+from tests.builtin.support import FakeUser, call
 from tests.manual import blocks
 
 DESCRIBE = """
@@ -51,7 +51,7 @@ async def test_bytes_that_are_not_text_spoil_no_result_or_diff(runtime, workspac
         call("fs_list_directory"),
         call("fs_search_text", query="caf"),
     ]
-    model, person = script({"calls": calls}), Person("yes")
+    model, person = script({"calls": calls}), FakeUser("yes")
     result = await runtime.run("go", model=model, cwd=workspace, on_question=person)
     assert "| +new" in person.asked[0]
     assert "Error" not in result.answer and result.answer.endswith("a:1:caf\ufffd")

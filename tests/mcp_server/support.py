@@ -7,31 +7,31 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-OFFICE = Path(__file__).with_name("marketplace")
-WORDS = ["-m", "callboard", "mcp", "--from", str(OFFICE)]
+MARKETPLACE = Path(__file__).with_name("marketplace")
+ARGUMENTS = ["-m", "callboard", "mcp", "--from", str(MARKETPLACE)]
 
 
 @asynccontextmanager
-async def connect(home, workspace, *words, **options):
+async def connect(home, workspace, *arguments, **options):
     """Fails at the end if the server wrote anything that is no message."""
     unreadable = []
 
-    async def notice(message):
+    async def record_error(message):
         if isinstance(message, Exception):
             unreadable.append(message)
 
     server = StdioServerParameters(
         command=sys.executable,
-        args=[*WORDS, *words],
+        args=[*ARGUMENTS, *arguments],
         env={"CALLBOARD_HOME": str(home)},
         cwd=workspace,
     )
-    async with Client(server, message_handler=notice, **options) as client:
+    async with Client(server, message_handler=record_error, **options) as client:
         yield client
     assert not unreadable
 
 
-class Person:
+class FakeUser:
     """Fills forms in with `answers`. `...` declines one, and None dismisses it."""
 
     def __init__(self):

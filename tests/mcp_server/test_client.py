@@ -10,7 +10,7 @@ from mcp import MCPError
 
 import callboard
 from callboard.testing import call, script
-from tests.mcp_server.support import WORDS, Person, connect
+from tests.mcp_server.support import ARGUMENTS, FakeUser, connect
 from tests.support import all_dead, eventually
 
 ERAS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
@@ -34,7 +34,7 @@ async def lingering(workspace):
 
 @pytest.mark.parametrize("mode", ERAS)
 async def test_a_client_with_forms(client, tmp_path, mode):
-    person, progress, stamps = Person(), [], tmp_path / "stamps"
+    person, progress, stamps = FakeUser(), [], tmp_path / "stamps"
 
     async def on_progress(number, total, message):
         progress.append((number, message))
@@ -78,7 +78,7 @@ async def test_a_client_with_forms(client, tmp_path, mode):
 
 
 async def test_more_questions_than_a_client_repeats_a_call_for(client):
-    person = Person()
+    person = FakeUser()
     person.answers = [1] * 12
     async with client(elicitation_callback=person) as mcp:
         first = await mcp.call_tool("flow_survey", {"options": {"count": 12}})
@@ -153,7 +153,9 @@ async def test_work_outlives_a_client_that_leaves_and_a_signal(client, tmp_path)
             {"id": 2, "method": "tools/call", "params": request},
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen([sys.executable, *WORDS], cwd=tmp_path, text=True, **pipes) as server:
+        with subprocess.Popen(
+            [sys.executable, *ARGUMENTS], cwd=tmp_path, text=True, **pipes
+        ) as server:
             for message in messages:
                 print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
             pid = await lingering(tmp_path)
@@ -180,7 +182,7 @@ async def test_work_outlives_a_client_that_leaves_and_a_signal(client, tmp_path)
 
 def test_a_wrong_option_is_refused_before_serving(tmp_path):
     ended = subprocess.run(
-        [sys.executable, *WORDS, "--approval=sure"], input="", capture_output=True, text=True
+        [sys.executable, *ARGUMENTS, "--approval=sure"], input="", capture_output=True, text=True
     )
     assert (ended.returncode, ended.stdout) == (2, "")
     assert "approval" in ended.stderr and "Traceback" not in ended.stderr

@@ -5,13 +5,15 @@ import sys
 from mcp import Client, StdioServerParameters
 
 from tests.manual import blocks, read
-from tests.mcp_server.support import OFFICE
+from tests.mcp_server.support import MARKETPLACE
 
 
 async def test_the_example_entry_starts_the_server(home, tmp_path):
     page = "docs/mcp-server.md"
     [example] = blocks(page, "json")
-    example = example.replace("/path/to/lab", str(OFFICE)).replace("/path/to/work", str(tmp_path))
+    example = example.replace("/path/to/lab", str(MARKETPLACE)).replace(
+        "/path/to/work", str(tmp_path)
+    )
     entry = json.loads(example)["mcpServers"]["callboard"]
     server = StdioServerParameters(
         command=sys.executable,

@@ -7,13 +7,13 @@ import sys
 import pytest
 from mcp import MCPError
 
-from tests.mcp_server.support import WORDS, Person, connect
+from tests.mcp_server.support import ARGUMENTS, FakeUser, connect
 from tests.mcp_server.test_client import lingering
 from tests.support import all_dead
 
 
 async def test_a_request_state_holds_only_for_the_call_that_was_given_it(home, tmp_path):
-    async with connect(home, tmp_path, elicitation_callback=Person()) as mcp:
+    async with connect(home, tmp_path, elicitation_callback=FakeUser()) as mcp:
         call, options = mcp.session.call_tool, {"allow_input_required": True}
         one, two = ({"options": {"count": count}} for count in (1, 2))
         state = (await call("flow_survey", one, **options)).request_state
@@ -24,7 +24,7 @@ async def test_a_request_state_holds_only_for_the_call_that_was_given_it(home, t
 
 async def test_a_cancel_that_quotes_the_id_as_text_stops_the_task(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, *WORDS], cwd=tmp_path, **pipes) as server:
+    with subprocess.Popen([sys.executable, *ARGUMENTS], cwd=tmp_path, **pipes) as server:
 
         def send(method, params, **id):
             message = {"jsonrpc": "2.0", "method": method, "params": params, **id}

@@ -14,13 +14,13 @@ def shared_server(tmp_path_factory):
     server = Server(folder, env=os.environ | home)
     yield server
     server.end()
-    assert "Traceback" not in server.printed()
+    assert "Traceback" not in server.stderr()
 
 
 @pytest.fixture
 def server(shared_server):
     """One server for all the tests that leave it running, with its workspace as it began."""
-    shared_server.say("You said: {{user}}")
+    shared_server.set_replies("You said: {{user}}")
     for name in ("go", "stamps.txt"):
         (shared_server.folder / name).unlink(missing_ok=True)
     return shared_server
@@ -38,7 +38,7 @@ def launch(tmp_path):
     yield launch
     for server in servers:
         server.end()
-        assert "Traceback" not in server.printed()
+        assert "Traceback" not in server.stderr()
 
 
 @pytest.fixture(scope="module")

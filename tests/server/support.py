@@ -17,7 +17,7 @@ class Server:
     def __init__(self, folder, *arguments, env=None):
         self.folder, self.script = folder, folder / "script.json"
         if not self.script.exists():
-            self.say("You said: {{user}}")
+            self.set_replies("You said: {{user}}")
         options = ["--from", MARKETPLACE, "--model", f"script:{self.script}", "--port", "0"]
         with (folder / "stderr.txt").open("a") as stderr:
             self.process = subprocess.Popen(
@@ -28,19 +28,19 @@ class Server:
                 stderr=stderr,
             )
         with self.process.stdout as stdout:
-            self.hello = json.loads(stdout.readline() or "{}")
-        assert "url" in self.hello, (self.hello, self.printed())
-        self.url, self.token = self.hello["url"], self.hello["token"]
+            self.startup = json.loads(stdout.readline() or "{}")
+        assert "url" in self.startup, (self.startup, self.stderr())
+        self.url, self.token = self.startup["url"], self.startup["token"]
         self.headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(
             base_url=f"{self.url}/v1", headers=self.headers, timeout=90, trust_env=False
         )
 
-    def say(self, *replies, rules=()):
+    def set_replies(self, *replies, rules=()):
         """Set what the model replies."""
         self.script.write_text(json.dumps({"replies": replies, "rules": rules}))
 
-    def printed(self):
+    def stderr(self):
         return (self.folder / "stderr.txt").read_text()
 
     def get(self, path):
@@ -84,11 +84,11 @@ def _json(response):
     return response.json()
 
 
-def code_of(response):
+def status_and_code(response):
     return response.status_code, response.json()["errors"][0]["code"]
 
 
-def soon(condition, seconds=60):
+def wait_until(condition, seconds=60):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

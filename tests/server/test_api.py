@@ -4,7 +4,7 @@ import signal
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.server.support import code_of, soon
+from tests.server.support import status_and_code, wait_until
 
 STEPS = [
     {"id": "a", "target": "echo", "input": {"text": "$task"}},
@@ -37,7 +37,7 @@ def test_a_stream_goes_on_after_any_event(server):
 
 
 def test_an_approval_is_given_by_the_id_of_its_task(server):
-    server.say({"tool": "stamp", "arguments": {"text": "a"}}, "{{results}}")
+    server.set_replies({"tool": "stamp", "arguments": {"text": "a"}}, "{{results}}")
     id = server.start()
     server.until(id, type="question", approves="stamp")
     assert server.get(f"/tasks/{id}")["answer"] is None
@@ -52,7 +52,7 @@ def test_a_question_stays_open_until_an_answer_fits(server):
         question
     ]
     unfit = server.http.post(f"/tasks/{question}/answer", json={"value": "green"})
-    assert code_of(unfit) == (409, "request_invalid")
+    assert status_and_code(unfit) == (409, "request_invalid")
     (server.folder / "go").touch()
     server.post(f"/tasks/{question}/answer", value="Blue")
     assert server.result(id)["answer"] == "It is blue."
@@ -75,7 +75,7 @@ def test_a_workflow_runs_and_has_a_graph(server):
     assert graph == {"a": [], "b": [], "c": ["b", "a"]}
     long = server.until(id, type="call", label="b")["task"]
     assert server.get(f"/tasks/{long}/call")["value"] == "x" * 3000
-    assert code_of(server.http.get(f"/tasks/{long}/graph")) == (409, "request_invalid")
+    assert status_and_code(server.http.get(f"/tasks/{long}/graph")) == (409, "request_invalid")
 
 
 def test_a_conversation_remembers(server):
@@ -98,7 +98,7 @@ def test_a_change_of_plugins_is_previewed_and_then_made(server):
     server.post(f"/conversations/{id}/plugins", remove=["stage"])
     assert server.get(f"/conversations/{id}/agent") == preview
     refused = server.http.post(f"/conversations/{id}/plugins", json={"remove": ["core"]})
-    assert code_of(refused) == (400, "core_not_removable")
+    assert status_and_code(refused) == (400, "core_not_removable")
 
 
 def test_agents_and_plugins_include_those_of_from(server):
@@ -109,7 +109,7 @@ def test_agents_and_plugins_include_those_of_from(server):
 
 def test_nodes_show_work_in_hand_and_outlast_one_that_is_stuck(server):
     id = server.start(flow="crowd", flow_options={"calls": 0, "cue": "go"})
-    host = soon(
+    host = wait_until(
         lambda: [a for a in server.get("/nodes")["actors"] if a["kind"] == "tool" and a["handling"]]
     )[0]
     [pid] = [node["pid"] for node in server.get("/nodes")["nodes"] if node["name"] == host["node"]]
@@ -147,13 +147,13 @@ def test_nodes_show_work_in_hand_and_outlast_one_that_is_stuck(server):
     ids=lambda value: str(value)[:40],
 )
 def test_a_wrong_request_is_refused_in_words(server, path, body, refusal):
-    assert code_of(server.http.post(path, content=body)) == refusal
+    assert status_and_code(server.http.post(path, content=body)) == refusal
 
 
 def test_a_wrong_stream_is_refused_before_it_begins(server):
-    assert code_of(server.http.get("/tasks/nothing/events")) == (404, "task_unknown")
+    assert status_and_code(server.http.get("/tasks/nothing/events")) == (404, "task_unknown")
     response = server.http.get(f"/tasks/{server.start()}/events", headers={"Last-Event-ID": "x"})
-    assert code_of(response) == (400, "input_invalid")
+    assert status_and_code(response) == (400, "input_invalid")
 
 
 def test_every_reply_fits_its_description(server):

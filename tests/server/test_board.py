@@ -15,7 +15,7 @@ pytestmark = pytest.mark.real
 MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>'
 
 
-def say(page, message):
+def send_message(page, message):
     page.get_by_label("Message").fill(message)
     page.get_by_label("Message").press("Enter")
 
@@ -36,7 +36,7 @@ def test_a_run_is_started_watched_answered_reloaded_and_cancelled(server, visit,
     page = visit(server)
     assert server.token not in page.url
     page.get_by_label("Flow").select_option("scene")
-    say(page, "Curtain up")
+    send_message(page, "Curtain up")
     expect(rows(page)).to_have_text([re.compile(name) for name in ("scene", "stamp", "question")])
     expect(page).to_have_title(re.compile(r"^\(\d+\)"))
     page.get_by_label("Message").fill("Half a thought")
@@ -63,14 +63,14 @@ def test_a_run_is_started_watched_answered_reloaded_and_cancelled(server, visit,
 
 def test_a_conversation_with_an_approval(server, visit, expect):
     stamp = {"text": "May I?", "tool": "stamp", "arguments": {"text": "a"}}
-    server.say(stamp, "It is **done**.", "Again: {{user}}")
+    server.set_replies(stamp, "It is **done**.", "Again: {{user}}")
     page = visit(server)
-    say(page, "First")
+    send_message(page, "First")
     expect(page.get_by_role("region", name="Approval")).to_contain_text("Allow stamp?")
     assert not (server.folder / "stamps.txt").exists()
     button(page, "Allow").click()
     expect(page.locator(".markdown strong")).to_have_text("done")
-    say(page, "Second " + "long " * 600 + "end")
+    send_message(page, "Second " + "long " * 600 + "end")
     for _ in range(2):
         expect(page.locator(".markdown:visible")).to_contain_text(
             ["May I?", "It is", "Again: Second"]
@@ -121,9 +121,11 @@ def test_typed_answers_outlive_a_reload(server, visit, expect):
 def test_markup_stays_text(server, visit, expect):
     link = "[a](javascript:alert(1)) ![b](http://127.0.0.1:1/b.png)"
     calls = [{"tool": name, "arguments": {"text": MARKUP}} for name in ("echo", "stamp")]
-    server.say({"text": f"{MARKUP} {link}", "calls": [*calls, {"tool": MARKUP}]}, "{{results}}")
+    server.set_replies(
+        {"text": f"{MARKUP} {link}", "calls": [*calls, {"tool": MARKUP}]}, "{{results}}"
+    )
     page = visit(server)
-    say(page, MARKUP)
+    send_message(page, MARKUP)
     expect(page.get_by_role("region", name="Approval")).to_contain_text(MARKUP)
     button(page, "Deny").click()
     expect(status(page)).to_have_text("Done")
@@ -139,7 +141,7 @@ def test_markup_stays_text(server, visit, expect):
 
 
 def show_reply(server, visit, expect, text):
-    server.say(text)
+    server.set_replies(text)
     page = visit(server, task=server.start())
     expect(status(page)).to_have_text("Done")
     return page.locator(".turn-calls .markdown")
@@ -221,8 +223,8 @@ def test_removing_a_plugin_shows_what_else_leaves(server, visit, expect, begun):
     button(page, "Add workspace").click()
     button(page, "Apply").click()
     expect(plugins).to_contain_text("workspace")
-    server.say("{{tools}}")
-    say(page, "Which tools?")
+    server.set_replies("{{tools}}")
+    send_message(page, "Which tools?")
     expect(page.locator(".turn-calls .markdown")).to_contain_text("read_file")
     expect(page.locator(".turn-calls .markdown")).not_to_contain_text("stamp")
 
@@ -277,7 +279,7 @@ def test_an_open_board_outlives_a_crash_of_the_server(launch, visit, expect, mon
 def test_without_the_token_the_board_asks_for_it(server, visit, expect):
     task = server.start("Let me in")
     page = visit(server, task=task, token="")
-    page.get_by_label("Link or token").fill(server.hello["board"])
+    page.get_by_label("Link or token").fill(server.startup["board"])
     button(page, "Sign in").click()
     expect(page.locator(".turn-calls .markdown")).to_have_text("You said: Let me in")
 

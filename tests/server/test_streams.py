@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callboard.server.streams import Position
+from callboard.server.streams import StreamPosition
 from callboard.supervisor.messages import Batch, Cursor
 
 
@@ -22,7 +22,7 @@ def batch_after(cursor, pieces):
 def test_a_reader_that_breaks_off_after_every_event_gets_each_once(pieces):
     id, read = "", []
     while True:
-        position = Position.parse(id)
+        position = StreamPosition.parse(id)
         if not (event := next(position.advance(batch_after(position.cursor(), pieces)), None)):
             break
         read.append(event)

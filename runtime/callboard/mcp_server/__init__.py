@@ -1,1 +1,1 @@
-"""`callboard mcp`: agents and flows as the tools of an MCP server."""
+"""The MCP server of `callboard mcp`, which exposes agents and flows as tools."""

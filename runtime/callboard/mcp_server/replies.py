@@ -1,4 +1,4 @@
-"""A task's questions as forms, and its result as a tool's. No I/O."""
+"""Converts a task's questions to MCP forms, and its result to a tool result. It does no I/O."""
 
 import json
 from collections.abc import Iterator
@@ -7,20 +7,17 @@ from typing import Any
 from mcp.types import CallToolResult, ElicitRequestFormParams, ElicitResult, TextContent
 
 from callboard_actors.execution.serialization import text_of
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-    ResultEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
 from ..formatting.hints import advice, choices, how_to_answer, wording
 from .tools import ANSWER, RESUME
 
-_SHOWN = ("task", "status", "answer", "outputs", "error", "reason", "usage", "questions")
+_RESULT_FIELDS = ("task", "status", "answer", "outputs", "error", "reason", "usage", "questions")
 _FORM_TYPES = ("string", "boolean", "integer", "number")
 
 
-def form(question: QuestionEvent) -> ElicitRequestFormParams:
-    """A form has plain fields only, so any other answer is typed as JSON."""
+def question_form(question: QuestionEvent) -> ElicitRequestFormParams:
+    """Return the form for a question. Fields are scalars, so other answers are entered as JSON."""
     schema = question["schema"]
     field: dict[str, Any]
     if question["approves"]:
@@ -41,8 +38,11 @@ def form(question: QuestionEvent) -> ElicitRequestFormParams:
     )
 
 
-def answer_in(reply: object, question: QuestionEvent) -> Any:
-    """None leaves the question open. To decline an approval is to refuse the call."""
+def answer_from_reply(reply: object, question: QuestionEvent) -> Any:
+    """Return the answer in a form's reply, or None to leave the question open.
+
+    Declining the form of an approval denies the call.
+    """
     match reply:
         case ElicitResult(action="accept", content={"answer": answer}):
             return answer
@@ -51,22 +51,24 @@ def answer_in(reply: object, question: QuestionEvent) -> Any:
     return None
 
 
-def tool_result(result: ResultEvent, remark: str = "") -> CallToolResult:
-    """A task that waits for an answer has not gone wrong."""
+def tool_result(result: ResultEvent, notice: str = "") -> CallToolResult:
+    """Return a task's result as a tool result. Waiting for an answer is not an error."""
     waiting = result["status"] == "waiting" and result["questions"]
     if result["status"] == "done":
         text = "" if result["answer"] is None else text_of(result["answer"])
     else:
-        lines = _how_to_go_on(result) if waiting else advice(result)
-        text = "\n".join(filter(None, [remark, *lines]))
+        lines = _how_to_continue(result) if waiting else advice(result)
+        text = "\n".join(filter(None, [notice, *lines]))
     return CallToolResult(
         content=[TextContent(text=text)],
-        structured_content={name: value for name, value in result.items() if name in _SHOWN},
+        structured_content={
+            name: value for name, value in result.items() if name in _RESULT_FIELDS
+        },
         is_error=not (waiting or result["status"] == "done"),
     )
 
 
-def refusal(text: str) -> CallToolResult:
+def error_result(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=text)], is_error=True)
 
 
@@ -74,7 +76,8 @@ def how_to_approve(question: QuestionEvent) -> str:
     return f"Only the user can approve this, in a terminal:\n{how_to_answer(question)}"
 
 
-def _how_to_go_on(result: ResultEvent) -> Iterator[str]:
+def _how_to_continue(result: ResultEvent) -> Iterator[str]:
+    """Yield the lines that tell the client's model how to continue a waiting task."""
     yield f"Task {result['task']} is waiting for an answer."
     for question in result["questions"]:
         if question["approves"]:

@@ -1,4 +1,4 @@
-"""The tools that a client is offered, and the task that a call of each stands for. No I/O."""
+"""Defines the tools that the MCP server exposes, and the task that each starts. It does no I/O."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from ..plugins.resolution.lookup import Library
 Schema = dict[str, Any]
 
 
-def _object(required: list[str], **properties: Schema) -> Schema:
+def _object_schema(required: list[str], **properties: Schema) -> Schema:
     fields = {"properties": properties, "required": required, "additionalProperties": False}
     return {"type": "object", **fields}
 
@@ -42,7 +42,7 @@ _WORKFLOW = {
 ANSWER = Tool(
     name="task_answer",
     description="Answer a question that a task has asked, and wait for the task's result.",
-    input_schema=_object(
+    input_schema=_object_schema(
         ["question", "answer"],
         question={"type": "string", "description": "The question's id."},
         answer={"type": "string", "description": "Text, or JSON if the question has a schema."},
@@ -52,32 +52,34 @@ RESUME = Tool(
     name="task_resume",
     description="Go on with a task that is waiting, was interrupted or failed, and wait for its "
     "result. Finished work is not repeated.",
-    input_schema=_object(["task"], task=_ID),
+    input_schema=_object_schema(["task"], task=_ID),
 )
 CANCEL = Tool(
     name="task_cancel",
     description="End a task and all below it, for good.",
-    input_schema=_object(["task"], task=_ID),
+    input_schema=_object_schema(["task"], task=_ID),
     annotations=ToolAnnotations(idempotent_hint=True),
 )
 
 
 @dataclass(frozen=True)
 class ExposedTool:
-    """An agent or a flow."""
+    """An agent or a flow that is exposed as an MCP tool."""
 
     kind: str
     target: str
     description: str
     schema: Schema
     plugin: str = ""
-    """What has to be added to the default agent for it to have this flow."""
+    """The plugin that must be added to the default agent to provide this flow, if any."""
 
     def tool(self, name: str) -> Tool:
+        """Return the MCP definition of this tool."""
         description = self.description or f"Run the {self.kind} {self.target}."
         return Tool(name=name, title=self.target, description=description, input_schema=self.schema)
 
     def task(self, arguments: dict[str, Any], defaults: RunOptions) -> tuple[Any, RunOptions]:
+        """Return the input and the options of the task that a call with `arguments` starts."""
         options = defaults.copy()
         options["by_model"] = True
         if self.kind == "agent":
@@ -88,38 +90,49 @@ class ExposedTool:
         return arguments.get("input", ""), options
 
 
-def offers(library: Library, default: Resolution, *, only_default: bool) -> dict[str, ExposedTool]:
-    """By tool name. `default` is the agent that a run would have if it named none."""
+def exposed_tools(
+    library: Library, default: Resolution, *, only_default: bool
+) -> dict[str, ExposedTool]:
+    """Return the agents and flows to expose, by tool name.
+
+    `default` is the agent that a run uses when it names none. If `only_default` is true, only that
+    agent and its flows are exposed.
+    """
     found = [
         ExposedTool(
-            "agent", row["ref"], row["description"] or row["role"], _object(["task"], task=_TASK)
+            "agent",
+            row["ref"],
+            row["description"] or row["role"],
+            _object_schema(["task"], task=_TASK),
         )
         for row in agents_in(library).data["agents"]
         if row["ref"] == default.agent or not only_default
     ]
-    found += (_flow(flow) for flow in default.flows if flow.id != "react")
+    found += (_flow_tool(flow) for flow in default.flows if flow.id != "react")
     found += () if only_default else _other_flows(library, default)
     named: dict[str, ExposedTool] = {}
-    for offer in found:
-        name = f"{offer.kind}_{offer.target}"
-        named[f"{name}_{offer.plugin}" if name in named else name] = offer
+    for tool in found:
+        name = f"{tool.kind}_{tool.target}"
+        named[f"{name}_{tool.plugin}" if name in named else name] = tool
     return {alias: named[name] for name, alias in aliases(list(named)).items()}
 
 
 def _other_flows(library: Library, default: Resolution) -> Iterator[ExposedTool]:
-    settled = {plugin.id for plugin in default.plugins} | {each.id for each in default.removed}
+    """Yield the flows of usable plugins that the default agent neither has nor has removed."""
+    excluded = {plugin.id for plugin in default.plugins} | {each.id for each in default.removed}
     for marketplace in library.marketplaces.values():
         for plugin in marketplace.plugins:
-            if plugin.id not in settled and library.is_usable(plugin):
-                yield from (_flow(flow, plugin.ref) for flow in plugin.flows)
+            if plugin.id not in excluded and library.is_usable(plugin):
+                yield from (_flow_tool(flow, plugin.ref) for flow in plugin.flows)
 
 
-def _flow(flow: FlowSpec, plugin: str = "") -> ExposedTool:
-    schema = _object(["input"], input=_WORKFLOW) if flow.id == "workflow" else None
-    schema = schema or _object([], input=_INPUT)
+def _flow_tool(flow: FlowSpec, plugin: str = "") -> ExposedTool:
+    schema = _object_schema(["input"], input=_WORKFLOW) if flow.id == "workflow" else None
+    schema = schema or _object_schema([], input=_INPUT)
     if options := dict(flow.options):
-        if definitions := options.pop("$defs", None):  # References start from the top.
+        if definitions := options.pop("$defs", None):  # A `$ref` is relative to the schema's root.
             schema["$defs"] = definitions
         schema["properties"]["options"] = options | {"additionalProperties": False}
-        schema["required"] += ["options"] * bool(options.get("required"))
+        if options.get("required"):
+            schema["required"] += ["options"]
     return ExposedTool("flow", flow.id, flow.description, schema, plugin)

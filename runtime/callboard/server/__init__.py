@@ -1,1 +1,1 @@
-"""`callboard serve`: the HTTP interface, and the web board that is written against it."""
+"""The HTTP API and the web board that `callboard serve` provides."""

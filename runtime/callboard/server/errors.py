@@ -1,4 +1,4 @@
-"""Errors as HTTP replies, with the codes and the words that the command line uses."""
+"""Converts errors to HTTP responses, with the same codes and messages as the command line."""
 
 from collections.abc import Mapping
 
@@ -16,33 +16,35 @@ from ..plugins.records import PluginError
 _STATUSES = {"task_unknown": 404, "request_invalid": 409}
 
 
-class Errors(BaseModel):
+class ErrorBody(BaseModel):
+    """The body of an error response."""
+
     errors: list[Problem]
 
     def response(self, status: int, headers: Mapping[str, str] | None = None) -> Response:
         return Response(self.model_dump_json(), status, headers, "application/json")
 
 
-class Refused(Exception):
-    """The request is wrong in a way that only HTTP has."""
+class ApiError(Exception):
+    """An error that is specific to the HTTP API, with the status and the code to respond with."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.status, self.errors = status, Errors(errors=[Problem(code=code, message=message)])
+        self.status, self.errors = status, ErrorBody(errors=[Problem(code=code, message=message)])
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return self.errors.response(self.status, headers)
 
 
-def refusal_for(error: Exception) -> Response:
-    """An error that is a bug is raised again."""
+def error_response(error: Exception) -> Response:
+    """Return the response for an expected error. Any other error is a bug, and is raised again."""
     match unwrap_group(error):
-        case Refused() as refused:
-            return refused.response()
+        case ApiError() as api_error:
+            return api_error.response()
         case PluginError(problems=problems):
-            return Errors(errors=list(problems)).response(400)
+            return ErrorBody(errors=list(problems)).response(400)
         case ClientDisconnect():
             return Response(status_code=400)
     exit_status, found = explained(unwrap_group(error))
     status = _STATUSES.get(found[0]["code"], 400 if exit_status == WRONG else 500)
-    return Errors(errors=[Problem(**problem) for problem in found]).response(status)
+    return ErrorBody(errors=[Problem(**problem) for problem in found]).response(status)

@@ -1,4 +1,4 @@
-"""How much mail each node's actors have, asked in a way that a stuck node can bear."""
+"""Reads mailbox sizes from each node, and tolerates nodes that do not respond."""
 
 from contextlib import suppress
 
@@ -8,36 +8,43 @@ from callboard_actors.core import System
 from callboard_actors.core.messages import NODE_CONTROLLER, GetMailboxSizes
 from callboard_bus import CallboardError
 
-Depths = dict[str, tuple[int, int]]
+MailboxSizes = dict[str, tuple[int, int]]
+"""The number of queued messages and of messages being handled, by actor id."""
 
-_PATIENCE = 1.0
+_TIMEOUT = 1.0
 
 
 class MailboxStats:
-    """An ask is never cancelled, which would get a busy node drained, and never made twice."""
+    """A reader of mailbox sizes that has at most one request open to each node.
+
+    A request is never cancelled, because a busy node that misses a cancellation would be drained.
+    """
 
     def __init__(self, system: System, nursery: trio.Nursery) -> None:
         self._system, self._nursery = system, nursery
-        self._asking: dict[str, tuple[trio.Event, list[Depths]]] = {}
+        self._pending: dict[str, tuple[trio.Event, list[MailboxSizes]]] = {}
 
-    async def of(self, addresses: list[str]) -> dict[str, Depths]:
-        """By address, for the nodes that answer in time."""
-        asks = {address: self._asking.get(address) or self._begin(address) for address in addresses}
-        with trio.move_on_after(_PATIENCE):
-            for over, _ in asks.values():
-                await over.wait()
-        return {address: replies[0] for address, (_, replies) in asks.items() if replies}
+    async def read(self, addresses: list[str]) -> dict[str, MailboxSizes]:
+        """Return the mailbox sizes by node address, for the nodes that respond in time."""
+        requests = {
+            address: self._pending.get(address) or self._start_request(address)
+            for address in addresses
+        }
+        with trio.move_on_after(_TIMEOUT):
+            for done, _ in requests.values():
+                await done.wait()
+        return {address: replies[0] for address, (_, replies) in requests.items() if replies}
 
-    def _begin(self, address: str) -> tuple[trio.Event, list[Depths]]:
-        self._asking[address] = trio.Event(), []
-        self._nursery.start_soon(self._ask, address)
-        return self._asking[address]
+    def _start_request(self, address: str) -> tuple[trio.Event, list[MailboxSizes]]:
+        self._pending[address] = trio.Event(), []
+        self._nursery.start_soon(self._request, address)
+        return self._pending[address]
 
-    async def _ask(self, address: str) -> None:
-        over, replies = self._asking[address]
+    async def _request(self, address: str) -> None:
+        done, replies = self._pending[address]
         with suppress(CallboardError):
             replies.append(
                 await self._system.bus.link(address).ask(NODE_CONTROLLER, GetMailboxSizes())
             )
-        del self._asking[address]
-        over.set()
+        del self._pending[address]
+        done.set()

@@ -1,4 +1,4 @@
-"""The server's life: listen, go on with unfinished work, and answer until cancelled."""
+"""Runs the server: listens, resumes unfinished tasks, and handles requests until cancelled."""
 
 import errno
 import os
@@ -18,22 +18,25 @@ from ..client.service_client import client_of
 from ..plugins.resolution.loader import Loader
 from ..plugins.store.snapshots import Leases
 from . import recovery
-from .app import application
+from .app import create_app
 from .mailbox_stats import MailboxStats
 from .service import Service
 
-USUAL_PORT = 7420
+DEFAULT_PORT = 7420
 
 
 def listen(host: str, port: int | None) -> socket.socket:
-    """With no `port`, the usual one, or any if that is taken. Raises `UsageError`."""
+    """Return a listening socket. Raises `UsageError` if the address cannot be used.
+
+    If `port` is None, this uses the default port, or any free port if that one is taken.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
+        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return listen(host, 0)
-        message = f"Cannot listen on {host}: {error.strerror}. Name another --port or --host."
+        message = f"Cannot listen on {host}: {error.strerror}. Choose another --port or --host."
         raise UsageError("listen_failed", message) from None
 
 
@@ -47,14 +50,16 @@ async def serve(
     folders: tuple[str, ...],
     on_ready: Callable[[list[str]], None],
 ) -> None:
-    """`on_ready` is given the tasks that were resumed. Wrong defaults raise before that."""
+    """Serve requests on `listener` until cancelled.
+
+    `on_ready` is called with the ids of the resumed tasks once requests are accepted. Invalid
+    `defaults` raise an error before that.
+    """
     with Leases() as leases:
         async with trio.open_nursery() as nursery:
-            loader, backlogs = (
-                Loader(client_of(runtime).system, leases),
-                MailboxStats(client_of(runtime).system, nursery),
-            )
-            service = Service(runtime, defaults, folders, loader, backlogs)
+            system = client_of(runtime).system
+            loader, mailbox_stats = Loader(system, leases), MailboxStats(system, nursery)
+            service = Service(runtime, defaults, folders, loader, mailbox_stats)
             request = await service.request_for({})
             if request.agent or request.add or request.remove:
                 await service.resolution(request)
@@ -63,20 +68,21 @@ async def serve(
             config = hypercorn.Config()
             config.bind = [f"fd://{os.dup(listener.fileno())}"]
             config.loglevel, config.include_server_header = "WARNING", False
-            app: Any = _abandoning_writes(application(service, token, hosts), nursery)
+            app: Any = _with_cancellable_writes(create_app(service, token, hosts), nursery)
             await nursery.start(partial(hypercorn.trio.serve, app, config, mode="asgi"))
             on_ready(resumed)
 
 
-def _abandoning_writes(app: ASGIApp, nursery: trio.Nursery) -> ASGIApp:
-    """Hypercorn shields each write, so a reader that has stalled would keep the server from ending.
+def _with_cancellable_writes(app: ASGIApp, nursery: trio.Nursery) -> ASGIApp:
+    """Wrap `app` so that a request can be cancelled while it writes to a stalled client.
 
-    Here a write has a task of its own. The request can then be cancelled, which closes its socket,
-    and that ends the write.
+    Hypercorn shields each write from cancellation, so a client that stops reading would block
+    shutdown. The wrapper runs each write in its own trio task. Cancelling the request closes its
+    socket, which ends the write.
     """
 
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_apart(message: Message) -> None:
+        async def send_in_task(message: Message) -> None:
             sent, errors = trio.Event(), list[Exception]()
 
             async def write() -> None:
@@ -91,6 +97,6 @@ def _abandoning_writes(app: ASGIApp, nursery: trio.Nursery) -> ASGIApp:
             if errors:
                 raise errors[0]
 
-        await app(scope, receive, send_apart)
+        await app(scope, receive, send_in_task)
 
     return wrapped

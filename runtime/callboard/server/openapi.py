@@ -1,4 +1,4 @@
-"""The OpenAPI description, read off the endpoints' signatures. No I/O."""
+"""Generates the OpenAPI description from the routes' signatures. This module does no I/O."""
 
 import inspect
 from collections.abc import Iterable
@@ -7,28 +7,29 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from .endpoints import ApiRoute
-from .errors import Errors
+from .errors import ErrorBody
+from .routing import ApiRoute
 from .streams import EventStream
 
 Schema = dict[str, Any]
 
 
-def describe(endpoints: Iterable[ApiRoute]) -> Schema:
-    endpoints = list(endpoints)
-    adapters: dict[Any, TypeAdapter[Any]] = {Errors: TypeAdapter(Errors)}
-    for endpoint in endpoints:
-        adapters |= {(endpoint, each.name): each.adapter for each in endpoint.parameters}
-        if endpoint.reply is not EventStream:
-            adapters[endpoint] = TypeAdapter(endpoint.reply)
+def describe(routes: Iterable[ApiRoute]) -> Schema:
+    """Return the OpenAPI 3.1 document for `routes`."""
+    routes = list(routes)
+    adapters: dict[Any, TypeAdapter[Any]] = {ErrorBody: TypeAdapter(ErrorBody)}
+    for route in routes:
+        adapters |= {(route, each.name): each.adapter for each in route.parameters}
+        if route.response_type is not EventStream:
+            adapters[route] = TypeAdapter(route.response_type)
     found, shared = TypeAdapter.json_schemas(
         [(key, "validation", adapter) for key, adapter in adapters.items()],
         ref_template="#/components/schemas/{model}",
     )
     schemas = {key: schema for (key, _), schema in found.items()}
     paths: dict[str, Schema] = {}
-    for endpoint in endpoints:
-        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint, schemas)
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Callboard", "version": version("callboard")},
@@ -41,27 +42,30 @@ def describe(endpoints: Iterable[ApiRoute]) -> Schema:
     }
 
 
-def _operation(endpoint: ApiRoute, schemas: dict[Any, Schema]) -> Schema:
-    summary, _, more = (inspect.getdoc(endpoint.function) or "").partition("\n\n")
+def _operation(route: ApiRoute, schemas: dict[Any, Schema]) -> Schema:
+    """Return the OpenAPI operation for a route. Its text is the function's docstring."""
+    summary, _, description = (inspect.getdoc(route.function) or "").partition("\n\n")
     stream = {"text/event-stream": {"schema": {"type": "string"}}}
-    content = _json(schemas[endpoint]) if endpoint in schemas else stream
+    content = _json(schemas[route]) if route in schemas else stream
     operation: Schema = {
-        "operationId": endpoint.function.__name__,
+        "operationId": route.function.__name__,
         "summary": summary,
-        "description": more,
+        "description": description,
         "parameters": [],
         "responses": {
-            "200": {"description": "Done.", "content": content},
-            "default": {"description": "Refused.", "content": _json(schemas[Errors])},
+            "200": {"description": "The request succeeded.", "content": content},
+            "default": {"description": "The request failed.", "content": _json(schemas[ErrorBody])},
         },
     }
-    for each in endpoint.parameters:
-        schema = schemas[endpoint, each.name]
-        if each.place == "body":
+    for each in route.parameters:
+        schema = schemas[route, each.name]
+        if each.location == "body":
             operation["requestBody"] = {"content": _json(schema)}
         else:
-            where = {"name": each.wire_name, "in": each.place}
-            operation["parameters"].append({**where, "required": each.required, "schema": schema})
+            parameter = {"name": each.wire_name, "in": each.location}
+            operation["parameters"].append(
+                {**parameter, "required": each.required, "schema": schema}
+            )
     return operation
 
 

@@ -1,7 +1,7 @@
-"""The tasks that a server has taken on, so that the next one to start goes on with them.
+"""Records which tasks a server has started, so that the next server resumes them.
 
-Each is an empty file, named by the task. Work that a shell or a program started is not among
-them: whoever interrupted that may have meant to.
+Each record is an empty marker file, named by the task's id. Tasks that the command line or a
+program started have no marker, because the user may have interrupted them on purpose.
 """
 
 import logging
@@ -23,8 +23,8 @@ from ..supervisor.messages import ReserveId
 
 log = logging.getLogger("callboard")
 
-_STARTING = 86400
-"""Seconds for which a duty with no task may be one that another server is still starting."""
+_ORPHAN_MARKER_SECONDS = 86400
+"""The seconds for which a marker with no task is kept. Another server may be starting that task."""
 
 
 def _folder() -> Path:
@@ -32,39 +32,49 @@ def _folder() -> Path:
 
 
 async def reserve(runtime: Runtime, conversation: str = "") -> str:
-    """The id for a new task, taken on first, so that no kill can leave a task without its duty."""
+    """Return the id for a new task, with its marker written.
+
+    The marker is written before the task starts, so that a crash cannot leave a task without one.
+    """
     task = await client_of(runtime).request(ReserveId(conversation=conversation))
-    await take_on(task)
+    await record_task(task)
     return task
 
 
-async def take_on(task: str) -> None:
-    await trio.to_thread.run_sync(_write, task)
+async def record_task(task: str) -> None:
+    """Write the marker for a task, and sync it to disk."""
+    await trio.to_thread.run_sync(_write_marker, task)
 
 
-def _write(task: str) -> None:
+def _write_marker(task: str) -> None:
     (_folder() / task).touch()
     sync_folder(_folder())
 
 
 async def resume_all(runtime: Runtime) -> list[str]:
-    """Resume the unfinished ones, oldest first, which keeps a conversation's messages in order."""
-    duties = set(os.listdir(_folder()))
-    known = {task.id: task for task in await runtime.tasks() if task.id in duties}
+    """Resume the unfinished tasks that have a marker, delete stale markers, and return the ids.
+
+    Tasks are resumed oldest first, which keeps the messages of a conversation in order.
+    """
+    markers = set(os.listdir(_folder()))
+    known = {task.id: task for task in await runtime.tasks() if task.id in markers}
     unfinished = [task for task in known.values() if task.ended is None]
-    for id in duties - {task.id for task in unfinished}:
+    for id in markers - {task.id for task in unfinished}:
         with suppress(FileNotFoundError):
-            if id in known or (_folder() / id).stat().st_mtime < time.time() - _STARTING:
+            if (
+                id in known
+                or (_folder() / id).stat().st_mtime < time.time() - _ORPHAN_MARKER_SECONDS
+            ):
                 (_folder() / id).unlink()
     resumed = []
     for task in filter(_needs_resuming, unfinished):
         try:
             resumed.append((await runtime.resume(task.id)).id)
         except CallboardError as error:
-            log.warning("%s cannot be resumed: %s", task.id, error)
+            log.warning("Task %s cannot be resumed: %s", task.id, error)
     return resumed
 
 
 def _needs_resuming(task: Summary) -> bool:
-    """One that a person has stopped stays so, and one that is running has another owner."""
+    """Return False for a task that the user paused, or that another process is running."""
     return task.status != "running" and task.reason != STOPPED

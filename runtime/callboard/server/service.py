@@ -1,4 +1,4 @@
-"""What every endpoint works with."""
+"""The state that all API routes share."""
 
 from dataclasses import dataclass, field
 
@@ -16,16 +16,18 @@ from .mailbox_stats import MailboxStats
 
 @dataclass
 class Service:
+    """The server's runtime, default options and plugin loader, which every route receives."""
+
     runtime: Runtime
     defaults: RunOptions
-    """The options that the server was started with, for requests that name none."""
+    """The options that the server was started with. A request can override each one."""
     folders: tuple[str, ...]
     loader: Loader
-    backlogs: MailboxStats
+    mailbox_stats: MailboxStats
     _loading: trio.Lock = field(default_factory=trio.Lock)
 
     def options(self, given: RunOptions) -> RunOptions:
-        """The defaults, with each option that is `given` in its default's place."""
+        """Return the default options, overridden by those that are `given`."""
         return self.defaults | given
 
     async def request_for(self, given: RunOptions) -> Resolve:
@@ -36,9 +38,10 @@ class Service:
         return await setup_of(self.runtime, options, await job_options(self.runtime, options))
 
     async def resolution(self, request: Resolve) -> Resolution:
-        """Raises `ResolutionError`."""
+        """Resolve an agent and its plugins. Raises `ResolutionError`."""
         return await resolved(self.runtime, request, self.folders)
 
     async def library(self) -> Library:
+        """Load the available marketplaces. Only one load runs at a time."""
         async with self._loading:
             return await self.loader.library(self.folders)

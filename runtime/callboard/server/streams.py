@@ -1,7 +1,7 @@
-"""A task's events as server-sent events, which can be taken up again after any one of them.
+"""Streams a task's events as server-sent events. A client can resume after any event.
 
-The next batch is read from the journal only once the last has been sent. So a reader that stalls
-holds one batch, and nothing waits for it.
+The next batch is read from the journal only after the previous one has been sent. A stalled client
+therefore holds one batch in memory, and blocks nothing else.
 """
 
 import json
@@ -12,9 +12,7 @@ from typing import Self
 import trio
 from starlette.responses import StreamingResponse
 
-from callboard_actors.protocol.events import (
-    Event,
-)
+from callboard_actors.protocol.events import Event
 from callboard_bus import CallboardError
 
 from ..client.runtime import Runtime
@@ -28,12 +26,12 @@ _HEARTBEAT = 15.0
 
 
 @dataclass
-class Position:
-    """How far a reader has come. As text, it is an event's id."""
+class StreamPosition:
+    """A client's position in the stream. Its string form is the id of an event."""
 
     row: int = 0
     part: int = 0
-    """How many events of that row it has had: one row can give several."""
+    """The number of events already sent for `row`. One journal row can produce several."""
     text: int = 0
 
     @classmethod
@@ -47,7 +45,7 @@ class Position:
         return Cursor(row=max(self.row - 1, 0), text=self.text)
 
     def advance(self, batch: Batch) -> Iterator[Event]:
-        """The events that are new to this reader, moving past each as it is given."""
+        """Yield the events that the client has not received, and advance past each one."""
         row = part = 0
         for number, event in zip(batch.numbers, batch.events, strict=True):
             if event["type"] in ("text", "gap"):
@@ -62,13 +60,15 @@ class Position:
 
 
 class EventStream(StreamingResponse):
+    """A response that streams a task's events from a position, and ends with its result."""
+
     media_type = "text/event-stream"
 
-    def __init__(self, runtime: Runtime, task: str, position: Position) -> None:
+    def __init__(self, runtime: Runtime, task: str, position: StreamPosition) -> None:
         super().__init__(_chunks(runtime, task, position), headers={"X-Accel-Buffering": "no"})
 
 
-async def _chunks(runtime: Runtime, task: str, position: Position) -> AsyncIterator[str]:
+async def _chunks(runtime: Runtime, task: str, position: StreamPosition) -> AsyncIterator[str]:
     cursor = position.cursor()
     while True:
         batch = None
@@ -76,7 +76,7 @@ async def _chunks(runtime: Runtime, task: str, position: Position) -> AsyncItera
             with trio.move_on_after(_HEARTBEAT):
                 batch = await client_of(runtime).request(Watch(id=task, cursor=cursor))
         except CallboardError:
-            return  # With no `result`. The reader asks again, and is then told why.
+            return  # End with no `result`. The client reconnects, and then gets the error.
         if batch is None:
             yield ": nothing new\n\n"
             continue
@@ -88,5 +88,5 @@ async def _chunks(runtime: Runtime, task: str, position: Position) -> AsyncItera
         cursor = batch.cursor
 
 
-def _frame(event: Event, position: Position) -> str:
+def _frame(event: Event, position: StreamPosition) -> str:
     return f"id: {position}\ndata: {json.dumps(event)}\n\n"

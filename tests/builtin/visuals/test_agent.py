@@ -85,7 +85,7 @@ def test_a_killed_task_goes_on_with_its_surface(serve):
     changes = {
         "calls": [update(data={"/hours": 5}), update("lost"), update(data={"/cooled": True})]
     }
-    server.say(
+    server.set_replies(
         create([]), create(FORM, BLANK), changes, WAIT, update(data={"/status": "Booked"}), "Done"
     )
     task = server.start()

@@ -18,7 +18,7 @@ from tests.builtin.visuals.support import (
     part,
     update,
 )
-from tests.server.test_board import button, say
+from tests.server.test_board import button, send_message
 
 pytestmark = pytest.mark.real
 
@@ -33,14 +33,14 @@ def show(server, visit, expect):
     """Opens a conversation whose agent makes these calls, and repeats any later message."""
 
     def show(*calls, on_click=("Heard",)):
-        server.say(
+        server.set_replies(
             rules=[
                 {"user": "Show", "replies": [*calls, "Here."]},
                 {"user": "action", "replies": on_click},
             ]
         )
         page = visit(server)
-        say(page, "Show me")
+        send_message(page, "Show me")
         expect(page.locator("body")).to_contain_text("create_a2ui_surface")
         return page
 
@@ -93,7 +93,7 @@ def test_a_form_is_filled_in_reloaded_and_sent(server, serve, show, visit, expec
 
 def test_a_click_answers_a_task_that_waits(server, visit, expect):
     wait = call("wait_a2ui_action", surface_id="s")
-    server.say(create(FORM, BLANK | {"sample": "S-1"}), wait, "{{results}}")
+    server.set_replies(create(FORM, BLANK | {"sample": "S-1"}), wait, "{{results}}")
     page = visit(server, task=(task := server.start()))
     expect(page.get_by_role("region", name="Question")).to_be_visible()
     button(page, "Book").click()

@@ -15,7 +15,7 @@ from callboard.sdk import Flow
 from callboard.testing import call, script
 from tests.cli.support import Process
 from tests.manual import blocks, read
-from tests.mcp_server.support import OFFICE
+from tests.mcp_server.support import MARKETPLACE
 from tests.supervisor.tracing.collector import attributes, collecting
 from tests.support import eventually
 
@@ -38,7 +38,7 @@ def assert_one_whole_trace(spans):
 
 
 async def run(task, **options):
-    async with callboard.open_runtime(2, marketplaces=[OFFICE]) as runtime:
+    async with callboard.open_runtime(2, marketplaces=[MARKETPLACE]) as runtime:
         started = await runtime.start(task, **options)
         return await started.wait(on_question=lambda question: "yes"), await started.show()
 
@@ -86,7 +86,7 @@ async def test_a_span_for_each_task_on_any_node(collector, tmp_path, monkeypatch
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 async def test_a_resume_adds_to_the_same_trace(collector, tmp_path, monkeypatch, ending):
     monkeypatch.setenv("OTEL_SERVICE_NAME", "office")
-    with closing(Process("run", "--from", OFFICE, "--flow", "wait")) as first:
+    with closing(Process("run", "--from", MARKETPLACE, "--flow", "wait")) as first:
         first.until(target="linger")
         await eventually(lambda: collector.spans("execute_tool stamp"))
         await eventually((tmp_path / "pid").exists)

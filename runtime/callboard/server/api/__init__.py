@@ -1,5 +1,5 @@
-"""The endpoints under `/v1`, a file for each subject."""
+"""The API routes under `/v1`, with one module for each resource."""
 
 from . import agents, conversations, nodes, surfaces, tasks
 
-ENDPOINTS = [*tasks.api, *conversations.api, *agents.api, *nodes.api, *surfaces.api]
+ROUTES = [*tasks.api, *conversations.api, *agents.api, *nodes.api, *surfaces.api]

@@ -1,4 +1,4 @@
-"""Agents, plugins, and what a choice of them resolves to."""
+"""Routes that list agents and plugins, and show how an agent resolves."""
 
 from contextlib import suppress
 from typing import Any, get_args
@@ -16,7 +16,7 @@ from ...plugins.store.index import read_index
 from ...supervisor.conversations import with_plugins
 from ...supervisor.messages import GetCall, GetSetup, GetTaskResolution, WrongRequest
 from ...supervisor.resolve import model_of, with_defaults
-from ..endpoints import ApiRoutes
+from ..routing import ApiRoutes
 from ..service import Service
 from .conversations import PluginChange
 
@@ -24,6 +24,8 @@ api = ApiRoutes()
 
 
 class ServerDefaults(BaseModel):
+    """The options that apply when a request does not set them."""
+
     agent: str
     model: str
     approval: Policy
@@ -33,7 +35,7 @@ class ServerDefaults(BaseModel):
 
 @api.get("/defaults")
 async def show_defaults(service: Service) -> ServerDefaults:
-    """Show what a task runs with if its request says nothing."""
+    """Show the options that a task gets when its request does not set them."""
     setup = await service.setup_for({})
     model = setup.job.model
     with suppress(ResolutionError, ModelError):  # A request may still name an agent or a model.
@@ -49,22 +51,26 @@ async def show_defaults(service: Service) -> ServerDefaults:
     )
 
 
-class Agents(BaseModel):
+class AgentList(BaseModel):
+    """The agents that can be run."""
+
     agents: list[dict[str, Any]]
 
 
-@api.get("/agents", Agents)
+@api.get("/agents", AgentList)
 async def list_agents(service: Service) -> dict[str, Any]:
     """List the agents that can be run, as `callboard plugin agents` does."""
     return reports.agents_in(await service.library()).data
 
 
-class Plugins(BaseModel):
+class PluginList(BaseModel):
+    """The plugins that can be added to an agent."""
+
     plugins: list[dict[str, Any]]
 
 
 @api.get("/plugins")
-async def list_plugins(service: Service) -> Plugins:
+async def list_plugins(service: Service) -> PluginList:
     """List the plugins that can be added, as `callboard plugin list` does."""
     held = {name for name, entry in read_index().marketplaces.items() if entry.held}
     rows = [
@@ -72,11 +78,11 @@ async def list_plugins(service: Service) -> Plugins:
         for name, marketplace in (await service.library()).marketplaces.items()
         for plugin in marketplace.plugins
     ]
-    return Plugins(plugins=rows)
+    return PluginList(plugins=rows)
 
 
-class Composition(BaseModel):
-    """What an agent is made of, as `callboard plugin resolve` shows it."""
+class ResolvedAgent(BaseModel):
+    """The plugins, tools and other parts of an agent, as `callboard plugin resolve` shows them."""
 
     agent: str
     plugins: list[PluginUse]
@@ -93,42 +99,44 @@ class Composition(BaseModel):
     warnings: list[Problem]
 
 
-class Choice(PluginChange):
+class ResolveBody(PluginChange):
+    """An agent or a conversation to resolve, with plugins to add and remove."""
+
     agent: str = ""
     conversation: str = ""
-    """Start from this conversation's plugins."""
+    """The id of a conversation whose plugins are the starting point."""
 
 
-@api.post("/resolve", Composition)
-async def resolve_agent(service: Service, body: Choice) -> dict[str, Any]:
-    """Show what an agent would be made of, with plugins added and removed. Nothing is changed."""
+@api.post("/resolve", ResolvedAgent)
+async def resolve_agent(service: Service, body: ResolveBody) -> dict[str, Any]:
+    """Show how an agent resolves with plugins added and removed. Nothing is changed."""
     if body.conversation:
         request = (await client_of(service.runtime).request(GetSetup(id=body.conversation))).resolve
     else:
         request = await service.request_for({"agent": body.agent} if body.agent else {})
     request = with_plugins(request, tuple(body.add), tuple(body.remove))
-    return _composition(await service.resolution(request))
+    return _describe_agent(await service.resolution(request))
 
 
-@api.get("/conversations/{id}/agent", Composition)
+@api.get("/conversations/{id}/agent", ResolvedAgent)
 async def show_conversation_agent(service: Service, id: str) -> dict[str, Any]:
-    """Show what a conversation's agent is made of now."""
+    """Show the current plugins, tools and other parts of a conversation's agent."""
     job = (await client_of(service.runtime).request(GetSetup(id=id))).job
-    return _composition(
+    return _describe_agent(
         await client_of(service.runtime).request(GetTaskResolution(id=id, checksum=job.resolution))
     )
 
 
-@api.get("/tasks/{id}/agent", Composition)
+@api.get("/tasks/{id}/agent", ResolvedAgent)
 async def show_task_agent(service: Service, id: str) -> dict[str, Any]:
-    """Show what the agent of a task was made of."""
+    """Show the plugins, tools and other parts of the agent that ran a task."""
     intent = (await client_of(service.runtime).request(GetCall(id=id))).intent
     if (job := intent.job) is None:
-        raise WrongRequest(f"{id} is a {intent.kind}, which has no agent")
-    return _composition(
+        raise WrongRequest(f"Call {id} has no agent, because its kind is {intent.kind!r}.")
+    return _describe_agent(
         await client_of(service.runtime).request(GetTaskResolution(id=id, checksum=job.resolution))
     )
 
 
-def _composition(resolution: Resolution) -> dict[str, Any]:
+def _describe_agent(resolution: Resolution) -> dict[str, Any]:
     return reports.resolved(resolution).data | {"warnings": resolution.warnings}

@@ -1,4 +1,4 @@
-"""What a request may say about how a task is run."""
+"""The request and response models that several routes share, including the options of a run."""
 
 from typing import Any, cast
 
@@ -8,15 +8,17 @@ from callboard_actors.flows.flow import Flow
 from callboard_actors.protocol.tools import Policy
 
 from ...client.options import RunOptions
-from ..errors import Refused
+from ..errors import ApiError
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
+    """The base class of request bodies. Unknown fields are rejected."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Options(Body):
-    """Those of `callboard run`. One that is left out or empty is as the server was started."""
+class RunOptionsBody(RequestBody):
+    """The options of `callboard run`. A missing or empty option has the server's default."""
 
     agent: str | None = None
     model: str | None = None
@@ -32,18 +34,22 @@ class Options(Body):
     cwd: str | None = None
 
     def given(self) -> RunOptions:
+        """Return the options that the request sets."""
         given = {k: v for k, v in self if v and k in RunOptions.__optional_keys__}
         if self.flow:
             given["flow"] = Flow(self.flow, **self.flow_options)
         elif self.flow_options:
-            raise Refused(400, "input_invalid", "`flow_options` need a `flow`. Name one.")
+            raise ApiError(400, "input_invalid", "`flow_options` requires `flow`. Set both.")
         return cast(RunOptions, given)
 
 
 class Created(BaseModel):
+    """The id of the task or conversation that a request created or changed."""
+
     id: str
 
 
-def require(task: Any, name: str) -> None:
-    if task is None or (isinstance(task, str) and not task.strip()):
-        raise Refused(400, "input_invalid", f"`{name}` is empty. Say what to do.")
+def require_value(value: Any, name: str) -> None:
+    """Raise `ApiError` if `value`, which is the field `name`, is missing or blank."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise ApiError(400, "input_invalid", f"`{name}` is empty. Say what to do.")

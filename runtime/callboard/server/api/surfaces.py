@@ -1,32 +1,36 @@
-"""What the board needs of the server to draw a surface. Surfaces themselves arrive as events."""
+"""The route that checks a surface's input patterns for the board. Surfaces arrive as events."""
 
 import re2
 import trio
 from pydantic import BaseModel, Field
 
-from ..endpoints import ApiRoutes
+from ..routing import ApiRoutes
 from ..service import Service
-from .options import Body
+from .options import RequestBody
 
 api = ApiRoutes()
 
 
-class PatternQuery(Body):
+class PatternQuery(RequestBody):
+    """An RE2 pattern, and the text to search."""
+
     pattern: str = Field(max_length=1000)
     text: str = Field(max_length=100_000)
 
 
-class Match(BaseModel):
+class PatternMatch(BaseModel):
+    """Whether the text contains a match for the pattern."""
+
     matches: bool
 
 
 @api.post("/surfaces/match")
-async def match_pattern(service: Service, body: PatternQuery) -> Match:
-    """Search text for a pattern, in linear time. A pattern that is not RE2 matches nothing."""
+async def match_pattern(service: Service, body: PatternQuery) -> PatternMatch:
+    """Search text for an RE2 pattern, in linear time. An invalid pattern matches nothing."""
     options = re2.Options()
     options.log_errors = False
     try:
         pattern = re2.compile(body.pattern, options)
     except re2.error:
-        return Match(matches=False)
-    return Match(matches=bool(await trio.to_thread.run_sync(pattern.search, body.text)))
+        return PatternMatch(matches=False)
+    return PatternMatch(matches=bool(await trio.to_thread.run_sync(pattern.search, body.text)))

@@ -1,4 +1,4 @@
-"""Starting, following and steering tasks."""
+"""Routes that start, inspect, follow and control tasks."""
 
 from typing import Annotated, Any
 
@@ -7,9 +7,7 @@ from pydantic import BaseModel, Field, PositiveInt
 from callboard_actors.execution.serialization import jsonable
 from callboard_actors.flows.workflow.model import Workflow, WorkflowError
 from callboard_actors.protocol.chat import Usage
-from callboard_actors.protocol.events import (
-    QuestionEvent,
-)
+from callboard_actors.protocol.events import QuestionEvent
 from callboard_actors.protocol.tasks import FLOWS, Kind, Status
 from callboard_bus.codec import unpack
 
@@ -18,49 +16,55 @@ from ...client.task import start
 from ...journal.projections import Summary
 from ...supervisor.messages import GetCall, Questions, WrongRequest
 from .. import recovery
-from ..endpoints import ApiRoutes
-from ..errors import Refused
+from ..errors import ApiError
+from ..routing import ApiRoutes
 from ..service import Service
-from ..streams import EVENT_ID, EventStream, Position
-from .options import Body, Created, Options, require
+from ..streams import EVENT_ID, EventStream, StreamPosition
+from .options import Created, RequestBody, RunOptionsBody, require_value
 
 api = ApiRoutes()
 
 
-class NewTask(Options):
+class NewTask(RunOptionsBody):
+    """A task to start, with its options."""
+
     task: Any = None
-    """Text or data. Only a flow or a workflow can do without."""
+    """The task, as text or as any JSON value. It is required unless `flow` or `workflow` is set."""
     workflow: dict[str, Any] | None = None
-    """Steps to run in place of the agent's own flow."""
+    """A workflow to run instead of the agent's own flow."""
 
 
 @api.post("/tasks")
 async def start_task(service: Service, body: NewTask) -> Created:
-    """Start a task. It is on disk by the time its id is returned."""
+    """Start a task. The task is stored on disk before its id is returned."""
     options, task = service.options(body.given()), "" if body.task is None else body.task
     if body.workflow is not None:
         if body.flow:
-            raise Refused(400, "input_invalid", "Give either `flow` or `workflow`, not both.")
-        task = {"workflow": _workflow(body.workflow).to_dict(), "task": task}
+            raise ApiError(400, "input_invalid", "Give either `flow` or `workflow`, not both.")
+        task = {"workflow": _parse_workflow(body.workflow).to_dict(), "task": task}
         options["flow"] = "workflow"
     elif not body.flow:
-        require(task, "task")
+        require_value(task, "task")
     started = await start(service.runtime, task, options, await recovery.reserve(service.runtime))
     return Created(id=started.id)
 
 
-class Tasks(BaseModel):
+class TaskList(BaseModel):
+    """The top-level tasks, oldest first."""
+
     tasks: list[Summary]
 
 
 @api.get("/tasks")
-async def list_tasks(service: Service, last: PositiveInt | None = None) -> Tasks:
-    """List the top-level tasks, oldest first, whichever process runs them."""
+async def list_tasks(service: Service, last: PositiveInt | None = None) -> TaskList:
+    """List the top-level tasks of all processes, oldest first."""
     tasks = await service.runtime.tasks()
-    return Tasks(tasks=tasks[-last:] if last else tasks)
+    return TaskList(tasks=tasks[-last:] if last else tasks)
 
 
-class TaskTree(BaseModel):
+class CallTree(BaseModel):
+    """A task or a call, with all of the calls below it."""
+
     id: str
     kind: Kind
     target: str
@@ -74,16 +78,18 @@ class TaskTree(BaseModel):
     answer: Any = None
     value: Any = None
     usage: Usage | None = None
-    children: list["TaskTree"]
+    children: list["CallTree"]
 
 
-@api.get("/tasks/{id}", TaskTree)
+@api.get("/tasks/{id}", CallTree)
 async def show_task(service: Service, id: str) -> dict[str, Any]:
     """Show a task and every call below it. Long inputs and values are shortened."""
     return {"answer": None, **await service.runtime.task(id).show()}
 
 
 class CallDetail(BaseModel):
+    """One call, with its complete input and outcome."""
+
     id: str
     parent: str
     conversation: str
@@ -95,7 +101,7 @@ class CallDetail(BaseModel):
 
 @api.get("/tasks/{id}/call")
 async def show_call(service: Service, id: str) -> CallDetail:
-    """Show one call, with nothing shortened."""
+    """Show one call, with its complete input and outcome."""
     record = await client_of(service.runtime).request(GetCall(id=id))
     intent, outcome = record.intent, record.outcome
     conversation = intent.job.conversation if intent.job else ""
@@ -112,17 +118,18 @@ async def show_call(service: Service, id: str) -> CallDetail:
 async def follow_task(
     service: Service, id: str, last_event_id: Annotated[str, Field(pattern=EVENT_ID)] = ""
 ) -> EventStream:
-    """Follow the events of a task's tree, from its start or after a given one.
+    """Stream the events of a task's tree, from the start or after the event in Last-Event-ID.
 
-    They are those of `callboard run --json`, and end with a `result`.
+    The events are the same as those of `callboard run --json`. The last one is a `result`.
     """
-    await client_of(service.runtime).request(
-        GetCall(id=id)
-    )  # Once the stream has begun, it cannot refuse.
-    return EventStream(service.runtime, id, Position.parse(last_event_id))
+    # Check that the task exists first, because a stream that has started cannot return an error.
+    await client_of(service.runtime).request(GetCall(id=id))
+    return EventStream(service.runtime, id, StreamPosition.parse(last_event_id))
 
 
 class OpenQuestions(BaseModel):
+    """The questions and approvals that are waiting for an answer."""
+
     questions: list[QuestionEvent]
 
 
@@ -133,24 +140,28 @@ async def list_questions(service: Service, id: str) -> OpenQuestions:
 
 
 class GraphStep(BaseModel):
+    """A step of a workflow. `after` lists all of the steps that it waits for."""
+
     id: str
     target: str
     description: str
     after: list[str]
 
 
-class Graph(BaseModel):
+class WorkflowGraph(BaseModel):
+    """The steps of a workflow."""
+
     steps: list[GraphStep]
 
 
 @api.get("/tasks/{id}/graph")
-async def show_graph(service: Service, id: str) -> Graph:
-    """Show a workflow's steps, each with all that it waits for. A step's calls have it as label."""
+async def show_graph(service: Service, id: str) -> WorkflowGraph:
+    """Show a workflow's steps and their dependencies. A step's calls have its id as their label."""
     intent = (await client_of(service.runtime).request(GetCall(id=id))).intent
     given = unpack(intent.input)
     if intent.kind not in FLOWS or intent.target != "workflow" or not isinstance(given, dict):
-        raise WrongRequest(f"{id} is not a workflow")
-    workflow = _workflow(given.get("workflow", given))
+        raise WrongRequest(f"Task {id} is not a workflow, so it has no graph.")
+    workflow = _parse_workflow(given.get("workflow", given))
     after = workflow.dependencies()
     steps = (
         GraphStep(
@@ -158,67 +169,73 @@ async def show_graph(service: Service, id: str) -> Graph:
         )
         for step in workflow.steps
     )
-    return Graph(steps=list(steps))
+    return WorkflowGraph(steps=list(steps))
 
 
-def _workflow(data: Any) -> Workflow:
+def _parse_workflow(data: Any) -> Workflow:
     try:
         return Workflow.from_dict(data)
     except WorkflowError as error:
-        raise Refused(400, "workflow_invalid", str(error)) from None
+        raise ApiError(400, "workflow_invalid", str(error)) from None
 
 
-class Steered(BaseModel):
+class ControlResult(BaseModel):
+    """The status of a task after a request to control it."""
+
     task: str
     status: Status
     reason: str
 
 
 @api.post("/tasks/{id}/stop")
-async def stop_task(service: Service, id: str) -> Steered:
-    """Pause a task: nothing new starts until it is resumed."""
+async def stop_task(service: Service, id: str) -> ControlResult:
+    """Pause a task. No new call starts until the task is resumed."""
     await service.runtime.task(id).stop()
-    return await _steered(service, id)
+    return await _control_result(service, id)
 
 
 @api.post("/tasks/{id}/cancel")
-async def cancel_task(service: Service, id: str) -> Steered:
-    """End a task and all below it, for good. Replies once their work has really stopped."""
+async def cancel_task(service: Service, id: str) -> ControlResult:
+    """Cancel a task and all calls below it permanently. Responds once their work has stopped."""
     await service.runtime.task(id).cancel()
-    return await _steered(service, id)
+    return await _control_result(service, id)
 
 
-class Resumption(Body):
+class ResumeBody(RequestBody):
+    """The options for resuming a task."""
+
     retry_lost: bool = False
-    """Repeat calls that may already have taken effect."""
+    """Whether to repeat lost calls, which may already have taken effect."""
     limits: dict[str, float | None] = {}
 
 
 @api.post("/tasks/{id}/resume")
-async def resume_task(service: Service, id: str, body: Resumption) -> Steered:
-    """Go on with a task that was stopped, was interrupted, or failed."""
+async def resume_task(service: Service, id: str, body: ResumeBody) -> ControlResult:
+    """Resume a task that was paused, was interrupted, or failed."""
     task = await service.runtime.resume(id, retry_lost=body.retry_lost, limits=body.limits)
-    await recovery.take_on(task.id)
-    return await _steered(service, id)
+    await recovery.record_task(task.id)
+    return await _control_result(service, id)
 
 
-class AnswerBody(Body):
+class AnswerBody(RequestBody):
+    """The answer to a question or an approval."""
+
     value: Any
-    """For an approval: true, false or "always"."""
+    """The answer. For an approval, it is true, false or "always"."""
 
 
 @api.post("/tasks/{id}/answer")
-async def answer_question(service: Service, id: str, body: AnswerBody) -> Steered:
-    """Answer a question, or the only one that is open below a task.
+async def answer_question(service: Service, id: str, body: AnswerBody) -> ControlResult:
+    """Answer a question, given its id or the id of a task that has only one open question.
 
-    If nobody is running the task, this server goes on with it.
+    If no process is running the task, this server resumes it.
     """
-    if idle := await service.runtime.task(id).answer(body.value):
-        await recovery.take_on(idle)
-        await service.runtime.resume(idle)
-    return await _steered(service, id)
+    if unowned := await service.runtime.task(id).answer(body.value):
+        await recovery.record_task(unowned)
+        await service.runtime.resume(unowned)
+    return await _control_result(service, id)
 
 
-async def _steered(service: Service, id: str) -> Steered:
+async def _control_result(service: Service, id: str) -> ControlResult:
     shown = await service.runtime.task(id).show()
-    return Steered(task=id, status=shown["status"], reason=shown["reason"])
+    return ControlResult(task=id, status=shown["status"], reason=shown["reason"])

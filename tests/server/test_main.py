@@ -12,7 +12,7 @@ from tests.server.support import COMMAND, MARKETPLACE
 
 DIES_ONCE_A_TASK_IS_ON_DISK = """
 import os, runpy
-from callboard.supervisor.roots import Roots
+from callboard.supervisor.service import Roots
 
 async def start_and_die(*arguments, start=Roots.start):
     await start(*arguments)
@@ -36,7 +36,7 @@ def test_a_task_is_resumed_though_its_request_got_no_reply(launch, monkeypatch, 
         first.post(path, **body)
     assert first.process.wait(60) == 9
     second = launch()
-    [id] = second.hello["resumed"]
+    [id] = second.startup["resumed"]
     assert second.result(id)["answer"] == "You said: Hello."
 
 
@@ -56,7 +56,7 @@ def test_the_next_server_goes_on_with_its_own_work_only(launch, tmp_path, how):
     first.end(how)
 
     second = launch()
-    assert second.hello["resumed"] == [asking, holding]
+    assert second.startup["resumed"] == [asking, holding]
     assert second.token != first.token
     (tmp_path / "go").touch()
     second.post(f"/tasks/{asking}/answer", value="red")

@@ -1,6 +1,6 @@
 import re
 
-from callboard.server.api import ENDPOINTS
+from callboard.server.api import ROUTES
 from tests.manual import blocks, read
 
 PAGE = "docs/server.md"
@@ -16,4 +16,4 @@ def test_the_example_client(server, monkeypatch, capsys):
 
 def test_every_endpoint_is_listed():
     listed = set(re.findall(r"`(GET|POST) (/\S+?)`", read(PAGE)))
-    assert {(each.method, each.path[3:].replace("{id}", "ID")) for each in ENDPOINTS} <= listed
+    assert {(each.method, each.path[3:].replace("{id}", "ID")) for each in ROUTES} <= listed
