@@ -14,57 +14,57 @@ SOURCES = """
     credit.py PATIENCE
     topics.py BACKLOG
     bus.py CANCEL_GRACE
-    core/protocol.py DRAIN STOP_GRACE
-    executing.py TOOL_ATTEMPTS
-    attempts.py FLOW_ATTEMPTS SILENCE
-    desk.py _CLOSING
-    reserve.py SIZE
-    journal/views.py _PREVIEW
+    core/messages.py DRAIN_TIMEOUT STOP_GRACE
+    run_tool.py TOOL_ATTEMPTS
+    run_flow.py FLOW_ATTEMPTS SILENCE
+    supervisor/service.py _CLOSING
+    overflow.py SIZE
+    journal/projections.py _PREVIEW
     react.py MAX_CORRECTIONS
-    loops.py STOP_AT LONGEST_CYCLE
+    loop_detection.py STOP_AT LONGEST_CYCLE
     transcript.py MAX_SHOWN
-    limiter.py MAX_IN_FLIGHT
-    models/failures.py MAX_DELAY
+    rate_limit.py MAX_IN_FLIGHT
+    models/retry.py MAX_DELAY
     sse.py MAX_EVENT_BYTES
-    image.py MAX_IMAGE_BYTES
+    protocol/chat.py MAX_IMAGE_BYTES
     history.py MAX_IMAGES _MAX_IMAGE_BYTES
     names.py LOCAL_CONTEXT
-    firing.py TIMEOUT
+    hooks/dispatch.py TIMEOUT
     shell_hook.py MAX_VARIABLE
     tools/host.py PREVIEW_SECONDS
     approval.py MAX_SHOWN MAX_PREVIEW
-    framing.py MAX_MESSAGE
-    servers/catalog.py MAX_PAGES
-    tools/reading.py PAGE MAX_LINE
+    stdio_rpc.py MAX_MESSAGE
+    tool_list.py MAX_PAGES
+    tools/reading.py MAX_PAGE MAX_LINE
     writing.py MAX_BYTES
-    searching.py MAX_NAMES SECONDS
+    searching.py MAX_NAMES TIMEOUT
     shell.py MAX_PRINTED
-    fetching.py MAX_BYTES SECONDS MAX_REDIRECTS
-    limits.py MAX_BYTES
-    limits.py MAX_COMPONENTS MAX_DRAWN
-    limits.py MAX_NESTING
-    limits.py MAX_WORK MAX_PATTERN
+    fetching.py MAX_BYTES TIMEOUT MAX_REDIRECTS
+    ai.iowarp.clio/limits.py MAX_BYTES
+    ai.iowarp.clio/limits.py MAX_COMPONENTS MAX_DRAWN
+    ai.iowarp.clio/limits.py MAX_NESTING
+    ai.iowarp.clio/limits.py MAX_WORK MAX_PATTERN
     outline.py _MAX_LINES _MAX_ROWS
     snapshots.py MAX_FILES MAX_BYTES MAX_DEPTH
     formats/folder.py MAX_FILE_BYTES MAX_FRONTMATTER
     selection.py MAX_PACK_DEPTH
-    describing.py TIME_LIMIT
+    resolution/inspect.py TIME_LIMIT
     git.py TIME_LIMIT
-    dependencies.py TIME_LIMIT
-    projects/folder.py MAX_FILES MAX_BYTES
-    configuration.py MAX_BYTES
+    store/requirements.py TIME_LIMIT
+    project/folder.py MAX_FILES MAX_BYTES
+    config/toml.py MAX_BYTES
     documents.py MAX_BYTES MAX_VALUES
-    chat/reading.py LONGEST_LINE
-    endpoints.py MAX_BODY
+    chat/readers.py MAX_LINE_BYTES
+    server/routing.py MAX_BODY
     recent-tasks.js MAX_TASKS
     workflow-tab.js MAX_STEPS MAX_EDGES
-    attending.py ROUNDS
-    router.py _CUT_MS
+    tool_call.py MAX_ROUNDS
+    router.py _PING_TIMEOUT_MS
     node_agent.py _DRAIN_TIMEOUT
     spec.py MAX_FILE
     dataset.py MAX_LINE
     grid.py MAX_ARMS
-    experiments/conduct.py MAX_TRIALS
+    experiments/runner.py MAX_TRIALS
     plan.py MAX_IN_FLIGHT MAX_RATE MAX_REPLICAS
     mix.py MAX_ENTRIES
     units.py LONGEST
