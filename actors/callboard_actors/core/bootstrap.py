@@ -31,12 +31,14 @@ async def open_system(
     transport: Literal["ipc", "tcp"] = "ipc",
     network: Network | None = None,
     stdout: int | None = None,
+    node_system: type[System] = System,
 ) -> AsyncIterator[System]:
     """Run a supervisor in this process, and `nodes` worker nodes, until the block ends.
 
     `supervision` applies to actors that have no parent, and `stdout` is the file descriptor that
     nodes print to. With the `tcp` transport, nodes communicate over loopback as they would between
     machines. With a `network`, every node also listens there, so that other machines can join.
+    Each node that is started here runs an instance of `node_system`.
     """
     refuse_while_importing_main()
     raise_descriptor_limit()
@@ -44,7 +46,7 @@ async def open_system(
         network = Network("127.0.0.1", KeyPair.generate(), shortcuts=False)
     with (
         raised_gc_thresholds(),
-        closing(ForkServerClient(wire_name(System), stdout, network)) as forks,
+        closing(ForkServerClient(wire_name(node_system), stdout, network)) as forks,
     ):
         if nodes:
             forks.boot()

@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from callboard_actors.config import file_store  # noqa: F401  Any node may be sent a `File`.
 from callboard_actors.core import (
     BaseActor,
     Node,
@@ -21,6 +20,7 @@ from callboard_actors.core import (
 )
 from callboard_actors.core.actor import AnyActor
 from callboard_actors.core.system import SpawnOptions
+from callboard_actors.execution.node_system import NodeSystem
 from callboard_bus import Message
 
 from ..supervisor.discovery import advertised
@@ -298,6 +298,7 @@ async def open_runtime(
         transport=transport,
         network=network,
         stdout=stdout,
+        node_system=NodeSystem,
     )
     # Machines are released last. Their actors then stop like local ones, and are not moved.
     async with launching as provisioner, opening as system:
