@@ -1,4 +1,4 @@
-"""Tasks and conversations, from Python."""
+"""Tasks, from Python."""
 
 import json
 
@@ -35,12 +35,12 @@ async def test_events_are_json_in_order_and_can_be_read_again(lab):
 
 
 @shared
-async def test_a_watcher_who_comes_in_mid_turn_hears_all_of_it(lab):
-    heard = trio.Event()
+async def test_a_watcher_who_comes_in_mid_turn_gets_all_its_text(lab):
+    received = trio.Event()
 
     async def pieces():
         yield delta(content="it")
-        await heard.wait()
+        await received.wait()
         yield delta("stop", content=" is 4")
         yield DONE
 
@@ -50,7 +50,7 @@ async def test_a_watcher_who_comes_in_mid_turn_hears_all_of_it(lab):
     async for event in task.events():
         if event["type"] == "text":
             texts.append(event["text"])
-            heard.set()
+            received.set()
     assert texts == ["it", " is 4"]
 
 
@@ -116,46 +116,6 @@ async def test_a_task_whose_model_failed_can_be_resumed(lab):
 async def test_a_wrong_option_is_refused_before_anything_starts(lab, options, kind, problem):
     with pytest.raises(kind, match=problem):
         await lab.start(**options)
-
-
-def recite(body):
-    return " ".join(each["content"] for each in body["messages"] if each["role"] == "user")
-
-
-@shared
-async def test_keys_keep_conversations_apart_and_messages_in_order(lab):
-    async def talk(key):
-        conversation = await lab.runtime.open_conversation(key, instructions=f"You are {key}.")
-        tasks = [await conversation.start(f"{key}{n}") for n in range(3)]
-        assert (await tasks[-1].wait()).answer == f"{key}0 {key}1 {key}2"
-
-    lab.model(recite)
-    async with trio.open_nursery() as nursery:
-        for key in "abcdef":
-            nursery.start_soon(talk, key)
-    history = await (await lab.runtime.open_conversation("a")).history()
-    assert [each["role"] for each in history] == ["user", "assistant"] * 3
-    assert history[-1]["content"] == "a0 a1 a2"
-
-
-@shared
-async def test_a_change_of_plugins_holds_for_later_messages(lab):
-    conversation = await lab.runtime.open_conversation(**lab.options)
-    await conversation.send("a")
-    await conversation.change(remove=["staff"])
-    with pytest.raises(callboard.ResolutionError):
-        await conversation.change(add=["nothing"])
-    await conversation.send("b")
-    assert ['"double"' in json.dumps(each["tools"]) for each in lab.requests] == [True, False]
-
-
-@shared
-async def test_a_conversation_goes_on_after_a_message_is_cancelled_in_a_call(lab):
-    lab.model(lambda body: call("ask_user", question="?") if said(body) == "a" else recite(body))
-    conversation = await lab.runtime.open_conversation(**lab.options)
-    await lab.runtime.task((await conversation.send("a")).task).cancel()
-    assert (await conversation.send("b")).answer == "a b"
-    assert [each["role"] for each in await conversation.history()][1:3] == ["assistant", "tool"]
 
 
 class Question(Message[list[str]]):

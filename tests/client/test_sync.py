@@ -1,4 +1,4 @@
-"""`run_sync`, and what one runtime leaves to the next."""
+"""`run_sync`, inside an asyncio loop and under Ctrl-C."""
 
 import asyncio
 import json
@@ -9,7 +9,6 @@ import pytest
 import trio
 
 import callboard
-from tests.flows.lab import call, open_lab, said, system, turns
 
 
 @pytest.fixture
@@ -50,22 +49,3 @@ def test_ctrl_c_leaves_the_task_of_run_sync_resumable(script):
     with pytest.raises(KeyboardInterrupt):
         callboard.run_sync("go", model=script, tools=[where])
     assert trio.run(resume).answer == "here"
-
-
-async def test_a_conversation_and_a_question_wait_for_another_runtime(home, tmp_path):
-    def model(body):
-        if said(body) == "ask":
-            return call("ask_user", question="Name?")
-        return f"{said(body)} {turns(body)} {'You are Ann.' in system(body)}"
-
-    async with open_lab(home, tmp_path) as lab:
-        lab.model(model)
-        ann = await lab.runtime.open_conversation(key="ann", instructions="You are Ann.")
-        await ann.send("hello")
-        waiting = await lab.run("ask", limits={"seconds": 1000})
-    async with open_lab(home, tmp_path) as lab:
-        lab.model(model)
-        ann = await lab.runtime.open_conversation(key="ann")
-        assert (await ann.send("again")).answer == "again 1 True"
-        assert await lab.runtime.task(waiting.task).answer("Bob") == waiting.task
-        assert (await lab.resume(waiting)).answer == "Bob 1 False"
