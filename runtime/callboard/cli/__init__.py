@@ -12,7 +12,7 @@ from typing import NoReturn
 import typer
 
 from ..client.error_codes import UsageError
-from ..formatting.exit_status import DONE, FAILED, INTERRUPTED, WRONG
+from ..formatting.exit_status import DONE, FAILED, INTERRUPTED, USAGE_ERROR
 from .output import report_error
 
 COMMANDS = {
@@ -70,7 +70,7 @@ def dispatch(arguments: Sequence[str]) -> int:
         if as_json or not hasattr(error, "show"):
             return report_error(UsageError("usage", error.format_message()), as_json)
         error.show()
-        return WRONG
+        return USAGE_ERROR
     except Exception as error:
         return report_error(error, as_json)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import trio
 
-from ..formatting.hints import advice, exit_status, how_to_answer
+from ..formatting.hints import exit_status, how_to_answer, next_steps
 from ..formatting.text import count
 from .display.events import Display, choose_display
 from .output import note, print_json, print_value
@@ -111,7 +111,7 @@ def print_result(result: ResultEvent) -> None:
     """Print the answer on standard output, and everything else on standard error."""
     if result["status"] == "done" and result["answer"] is not None:
         print_value(result["answer"])
-    if lines := [*hook_feedback(result), *advice(result), *_usage(result["usage"])]:
+    if lines := [*hook_feedback(result), *next_steps(result), *_usage(result["usage"])]:
         note("\n".join(["", *lines] if result["status"] == "done" else lines))
 
 

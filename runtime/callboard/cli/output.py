@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from ..client.error_codes import explained
+from ..client.error_codes import describe_error
 from ..formatting.text import plain
 
 
@@ -41,7 +41,7 @@ def report_error(error: BaseException, as_json: bool) -> int:
     """Print an error, and return the exit status. An unexpected error is raised again."""
     from callboard_bus.errors import unwrap_group
 
-    status, problems = explained(unwrap_group(error))
+    status, problems = describe_error(unwrap_group(error))
     if as_json:
         print_json({"errors": problems})
     else:

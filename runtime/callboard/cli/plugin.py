@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..formatting.exit_status import FAILED, WRONG
+from ..formatting.exit_status import FAILED, USAGE_ERROR
 from .options import Add, From, Json, Remove
 from .output import print_json, show
 
@@ -203,7 +203,7 @@ def _run_and_report(as_json: bool, work: Callable[[], "CommandReport"]) -> None:
             print_json({"errors": [problem.model_dump() for problem in problems]})
         else:
             show((f"error {p.code}: {p.message}" for p in problems), sys.stderr)
-        raise typer.Exit(FAILED if problems[0].code in _FAILURES else WRONG) from None
+        raise typer.Exit(FAILED if problems[0].code in _FAILURES else USAGE_ERROR) from None
     if as_json:
         print_json(report.data | {"warnings": [w.model_dump() for w in report.warnings]})
     else:

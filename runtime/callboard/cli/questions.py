@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..formatting.hints import choices, wording
+from ..formatting.hints import choices, question_text
 from ..formatting.text import plain
 from .display.events import Display
 from .output import note
@@ -52,7 +52,7 @@ class TerminalPrompter:
     async def _ask(self, question: QuestionEvent) -> None:
         from ..supervisor.messages import WrongRequest
 
-        note(wording(question))
+        note(question_text(question))
         while True:
             typed = await _read_line(f"[{choices(question)}] > " if choices(question) else "> ")
             try:

@@ -73,7 +73,7 @@ def call(
 ) -> int:
     """Call a tool and print its value. Hooks apply; approval does not, since you chose the call."""
     from ..client.options import resolution_of
-    from ..formatting.hints import advice, exit_status
+    from ..formatting.hints import exit_status, next_steps
     from .display.events import Display
     from .follow import show_events
     from .tool_flow import CallTool
@@ -99,7 +99,7 @@ def call(
     elif result["status"] == "done":
         print_value(value)
     else:
-        output.note("\n".join(advice(result)))
+        output.note("\n".join(next_steps(result)))
     return exit_status(result)
 
 

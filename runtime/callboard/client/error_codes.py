@@ -1,6 +1,6 @@
 """Maps exceptions to the error codes, messages and exit statuses that interfaces report."""
 
-from ..formatting.exit_status import FAILED, WRONG
+from ..formatting.exit_status import FAILED, USAGE_ERROR
 
 
 class UsageError(Exception):
@@ -11,7 +11,7 @@ class UsageError(Exception):
         self.code = code
 
 
-def explained(error: BaseException) -> tuple[int, list[dict[str, str]]]:
+def describe_error(error: BaseException) -> tuple[int, list[dict[str, str]]]:
     """Return the exit status for `error`, and its problems, each with a `code` and a `message`.
 
     An unexpected error is a bug, so it is raised again. So is a `BrokenPipeError`.
@@ -25,16 +25,16 @@ def explained(error: BaseException) -> tuple[int, list[dict[str, str]]]:
     from .options import ResolutionError
 
     if isinstance(error, ResolutionError):
-        return WRONG, [problem.model_dump() for problem in error.problems]
+        return USAGE_ERROR, [problem.model_dump() for problem in error.problems]
     if isinstance(error, UsageError):
-        return WRONG, [{"code": error.code, "message": str(error)}]
+        return USAGE_ERROR, [{"code": error.code, "message": str(error)}]
     if not isinstance(error, BrokenPipeError):
         for kind, status, code in (
-            (ModelConfigError, WRONG, "model_invalid"),
-            (UnknownTask, WRONG, "task_unknown"),
-            (WrongRequest, WRONG, "request_invalid"),
-            (ClusterError, WRONG, "cluster_invalid"),
-            (CodecError, WRONG, "input_invalid"),
+            (ModelConfigError, USAGE_ERROR, "model_invalid"),
+            (UnknownTask, USAGE_ERROR, "task_unknown"),
+            (WrongRequest, USAGE_ERROR, "request_invalid"),
+            (ClusterError, USAGE_ERROR, "cluster_invalid"),
+            (CodecError, USAGE_ERROR, "input_invalid"),
             (JournalError, FAILED, "journal_failed"),
             (CallboardError, FAILED, "failed"),
             (OSError, FAILED, "file_error"),

@@ -1,3 +1,3 @@
 """The exit statuses of commands."""
 
-DONE, FAILED, WRONG, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, FAILED, USAGE_ERROR, WAITING, INTERRUPTED = 0, 1, 2, 3, 130

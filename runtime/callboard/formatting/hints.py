@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from .exit_status import DONE, FAILED, INTERRUPTED, WAITING, WRONG
+from .exit_status import DONE, FAILED, INTERRUPTED, USAGE_ERROR, WAITING
 from .text import command
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ _RAISABLE_LIMITS = ("depth", "descendants", "turns", "tokens", "cost", "seconds"
 _TRANSIENT_REASONS = ("model", "unavailable", "interrupted", "journal")
 
 
-def wording(question: QuestionEvent) -> str:
+def question_text(question: QuestionEvent) -> str:
     """Return the full text of a question, with its reason first."""
     return "\n".join(filter(None, (question["reason"], question["text"])))
 
@@ -34,7 +34,7 @@ def how_to_answer(question: QuestionEvent) -> str:
     """Return a question's text, and the command that answers it."""
     answer = command(f"tasks answer {question['task']} VALUE")
     accepted = f"  # {choices(question)}" if choices(question) else ""
-    return f"{wording(question)}\n  {answer}{accepted}"
+    return f"{question_text(question)}\n  {answer}{accepted}"
 
 
 def exit_status(result: ResultEvent) -> int:
@@ -42,11 +42,11 @@ def exit_status(result: ResultEvent) -> int:
     if result["status"] == "done":
         return DONE
     if result["status"] in ("failed", "lost"):
-        return WRONG if "misconfigured" in result["details"] else FAILED
+        return USAGE_ERROR if "misconfigured" in result["details"] else FAILED
     return WAITING if result["status"] == "waiting" and result["questions"] else INTERRUPTED
 
 
-def advice(result: ResultEvent) -> Iterator[str]:
+def next_steps(result: ResultEvent) -> Iterator[str]:
     """Yield the reason that the task is not done, and the commands that would help."""
     id, status, error = result["task"], result["status"], result["error"]
     resume = command(f"tasks resume {id}")

@@ -16,7 +16,7 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from callboard_bus import CallboardError
 from callboard_bus.errors import unwrap_group
 
-from ..client.error_codes import explained
+from ..client.error_codes import describe_error
 from ..client.options import RunOptions, job_options, resolution_of, setup_of
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
@@ -97,7 +97,7 @@ class ToolHandlers:
                 return await self._call(context, params, cancelled)
             except Exception as error:
                 return error_result(
-                    "\n".join(each["message"] for each in explained(unwrap_group(error))[1])
+                    "\n".join(each["message"] for each in describe_error(unwrap_group(error))[1])
                 )
 
     async def _call(

@@ -9,7 +9,7 @@ from mcp.types import CallToolResult, ElicitRequestFormParams, ElicitResult, Tex
 from callboard_actors.execution.serialization import text_of
 from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
-from ..formatting.hints import advice, choices, how_to_answer, wording
+from ..formatting.hints import choices, how_to_answer, next_steps, question_text
 from .tools import ANSWER, RESUME
 
 _RESULT_FIELDS = ("task", "status", "answer", "outputs", "error", "reason", "usage", "questions")
@@ -29,7 +29,7 @@ def question_form(question: QuestionEvent) -> ElicitRequestFormParams:
     else:
         field = {"type": "string", "description": f"JSON that fits {json.dumps(schema)}"}
     return ElicitRequestFormParams(
-        message=wording(question),
+        message=question_text(question),
         requested_schema={
             "type": "object",
             "properties": {"answer": field},
@@ -57,7 +57,7 @@ def tool_result(result: ResultEvent, notice: str = "") -> CallToolResult:
     if result["status"] == "done":
         text = "" if result["answer"] is None else text_of(result["answer"])
     else:
-        lines = _how_to_continue(result) if waiting else advice(result)
+        lines = _how_to_continue(result) if waiting else next_steps(result)
         text = "\n".join(filter(None, [notice, *lines]))
     return CallToolResult(
         content=[TextContent(text=text)],
@@ -84,6 +84,6 @@ def _how_to_continue(result: ResultEvent) -> Iterator[str]:
             yield how_to_approve(question)
         else:
             accepted = f" ({choices(question)})" if choices(question) else ""
-            yield f"{wording(question)}{accepted}"
+            yield f"{question_text(question)}{accepted}"
             yield f'  Answer with the tool {ANSWER.name}, and question="{question["task"]}".'
     yield f'To go on, or to have the user asked again: {RESUME.name}, task="{result["task"]}".'

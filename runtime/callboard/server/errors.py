@@ -9,8 +9,8 @@ from starlette.responses import Response
 from callboard_actors.protocol.specs import Problem
 from callboard_bus.errors import unwrap_group
 
-from ..client.error_codes import explained
-from ..formatting.exit_status import WRONG
+from ..client.error_codes import describe_error
+from ..formatting.exit_status import USAGE_ERROR
 from ..plugins.records import PluginError
 
 _STATUSES = {"task_unknown": 404, "request_invalid": 409}
@@ -45,6 +45,6 @@ def error_response(error: Exception) -> Response:
             return ErrorBody(errors=list(problems)).response(400)
         case ClientDisconnect():
             return Response(status_code=400)
-    exit_status, found = explained(unwrap_group(error))
-    status = _STATUSES.get(found[0]["code"], 400 if exit_status == WRONG else 500)
+    exit_status, found = describe_error(unwrap_group(error))
+    status = _STATUSES.get(found[0]["code"], 400 if exit_status == USAGE_ERROR else 500)
     return ErrorBody(errors=[Problem(**problem) for problem in found]).response(status)

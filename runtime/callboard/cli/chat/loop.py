@@ -11,7 +11,7 @@ import trio
 from callboard_bus import CallboardError
 from callboard_bus.errors import unwrap_group
 
-from ...client.error_codes import UsageError, explained
+from ...client.error_codes import UsageError, describe_error
 from ...client.options import RunOptions
 from ...client.task import Task
 from ...formatting.exit_status import DONE
@@ -72,7 +72,7 @@ async def _read_and_handle(chat: Chat) -> None:
         with _catch_interrupts(chat.reader.at_terminal) as chat.interrupts:
             await _handle_line(chat, line)
     except (CallboardError, UsageError, ExceptionGroup) as error:
-        chat.status, problems = explained(unwrap_group(error))
+        chat.status, problems = describe_error(unwrap_group(error))
         chat.view.show_errors(problems)
 
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from callboard_actors.protocol.events import FinishedEvent, QuestionEvent
 
-from ...formatting.hints import wording
+from ...formatting.hints import question_text
 from ...formatting.text import brief, count, plain
 from ..display.call_tree import STATUS_SYMBOLS, CallNode
 from ..display.live import COLOURS, duration, spinner
@@ -75,7 +75,7 @@ def result_lines(finished: FinishedEvent) -> Iterator[Text]:
 
 def question_lines(question: QuestionEvent, subagents: str) -> Iterator[Text]:
     """Yield the whole question. It is never cut, because users must see all that they approve."""
-    first, *rest = plain(wording(question)).split("\n")
+    first, *rest = plain(question_text(question)).split("\n")
     yield Text.assemble(
         ("? ", "bold yellow"), (subagents and f"{subagents}: ", "yellow"), (first, "bold")
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from callboard_actors.protocol.events import QuestionEvent, ResultEvent
 
-from ...formatting.hints import wording
+from ...formatting.hints import question_text
 from ...formatting.text import brief, plain, table
 from ..display.events import Display, JsonDisplay, LogDisplay
 from ..follow import hook_feedback
@@ -55,7 +55,7 @@ class View:
         return LogDisplay()
 
     def show_question(self, question: QuestionEvent) -> None:
-        note(wording(question))
+        note(question_text(question))
 
     def show_result(self, result: ResultEvent) -> None:
         if result["status"] != "done":
