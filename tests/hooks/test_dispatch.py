@@ -1,3 +1,5 @@
+"""Running hooks on an event, in real hook hosts."""
+
 import os
 from pathlib import Path
 
@@ -35,7 +37,7 @@ def hooks(system, tmp_path):
 
 
 async def test_a_refusal_stands_and_context_accumulates(hooks):
-    verdict = await hooks("whereabouts", "meddle", "refuse", "whereabouts").fire(WRITE)
+    verdict = await hooks("location", "meddle", "refuse", "location").fire(WRITE)
     assert (verdict.refused, verdict.broken, verdict.hook) == (True, False, "lab.refuse")
     assert verdict.reason == "The hook lab.refuse refused: raw/a is raw data"
     assert len(verdict.context) == 2
@@ -44,7 +46,7 @@ async def test_a_refusal_stands_and_context_accumulates(hooks):
 async def test_hooks_run_in_the_workspace_apart_from_tools(system, hooks, tmp_path):
     code = install(TESTS / "tools/sample_tools.py", tmp_path / "tools")("plain")
     tool = await execute(system, ToolSpec(name="plain", code=code), tmp_path)
-    pid, *folders = (await hooks("whereabouts").fire(WRITE)).context[0].split()
+    pid, *folders = (await hooks("location").fire(WRITE)).context[0].split()
     assert int(pid) not in (os.getpid(), tool.value["pid"])
     assert folders == [str(tmp_path)] * 2
 
@@ -59,7 +61,7 @@ async def test_tools_matches_the_whole_name(hooks):
 
 @pytest.mark.parametrize("name", ["exit_two", "locked_out", "junk", "die", "absent"])
 async def test_a_broken_guard_refuses_and_a_broken_observer_warns(hooks, name):
-    verdict = await hooks(name, "whereabouts").fire(WRITE)
+    verdict = await hooks(name, "location").fire(WRITE)
     assert (verdict.refused, verdict.broken, len(verdict.context)) == (True, True, 1)
     assert verdict.reason.startswith(f"The hook lab.{name} is broken: ")
     lenient = await hooks(name, fail_closed=False).fire(WRITE)

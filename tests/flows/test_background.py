@@ -1,4 +1,4 @@
-"""Work that a model starts and goes on without."""
+"""Background tasks that a model starts."""
 
 import json
 

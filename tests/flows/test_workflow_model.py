@@ -1,4 +1,4 @@
-"""A workflow's form, references and order, with nothing running."""
+"""The validation, references and step order of a workflow, without running it."""
 
 import json
 

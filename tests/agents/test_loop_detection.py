@@ -1,4 +1,4 @@
-"""Noticing a model that goes round in circles."""
+"""Detecting a model that repeats the same calls."""
 
 from hypothesis import given
 from hypothesis import strategies as st

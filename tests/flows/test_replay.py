@@ -1,4 +1,4 @@
-"""Telling tasks that wait only for one another from tasks that can still move on."""
+"""Detecting that a flow's tasks wait only for one another."""
 
 import pytest
 import trio
@@ -7,7 +7,7 @@ import trio.testing
 from callboard_actors.flows.replay import is_blocked, observing_tasks
 
 
-async def stands_still(flow, deadlines=True):
+async def becomes_blocked(flow, deadlines=True):
     with observing_tasks():
         async with trio.open_nursery() as nursery:
             nursery.start_soon(flow)
@@ -56,11 +56,11 @@ async def sets_a_timeout_around_a_nursery_late():
 
 
 async def test_tasks_that_wait_for_one_another_stand_still():
-    assert await stands_still(waits_for_siblings)
+    assert await becomes_blocked(waits_for_siblings)
 
 
 async def test_a_sleeping_task_can_move_on():
-    assert not await stands_still(has_a_sleeping_child, deadlines=False)
+    assert not await becomes_blocked(has_a_sleeping_child, deadlines=False)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,8 @@ async def test_a_sleeping_task_can_move_on():
     ],
 )
 async def test_a_timeout_counts_only_if_deadlines_do(flow):
-    assert not await stands_still(flow)
-    assert await stands_still(flow, deadlines=False)
+    assert not await becomes_blocked(flow)
+    assert await becomes_blocked(flow, deadlines=False)
 
 
 async def test_tasks_that_keep_waking_one_another_never_stand_still(nursery):
