@@ -1,7 +1,4 @@
-"""A picture that a tool returns, for a model to look at.
-
-A conversation as every model client sees it, whatever its provider's format.
-"""
+"""Chat messages, images and model requests, in a form that is independent of the provider."""
 
 import re
 from base64 import b64encode
@@ -14,7 +11,7 @@ from callboard_bus import Data, Refusal
 from callboard_bus.codec import carry, unpack
 
 MAX_IMAGE_BYTES = 15 * 2**18
-"""3.75 MiB, which base64 makes the 5 MiB that the strictest provider accepts."""
+"""3.75 MiB. In base64 this becomes 5 MiB, which is the limit of the strictest provider."""
 
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
@@ -23,9 +20,12 @@ _SIGNATURE = re.compile(
 
 
 class Image:
-    """A PNG, JPEG, GIF or WebP, from its bytes or its path. As text, it is a short description.
+    """An image that a tool returns for a model to see. As text, it is a short description.
 
-    Raises ValueError for anything else, and for more than 3.75 MiB.
+    `source` is the bytes or the path of a PNG, JPEG, GIF or WebP file. Any other format, or more
+    than 3.75 MiB, raises `ValueError`.
+
+        return {"peaks": peaks, "plot": Image("spectrum.png")}
     """
 
     __slots__ = ("data", "media_type")
@@ -42,6 +42,7 @@ class Image:
         self.media_type = f"image/{found.lastgroup}"
 
     def base64(self) -> str:
+        """Return the image's bytes in base64."""
         return b64encode(self.data).decode()
 
     def __eq__(self, other: object) -> bool:
@@ -58,7 +59,7 @@ carry(33, Image, lambda image: [image.media_type, image.data], lambda parts: Ima
 
 
 def images_in(packed: bytes) -> tuple[Image, ...]:
-    """The images anywhere in a packed value, in order. One that names no media type is not read."""
+    """Return all images in a packed value, in order. It is unpacked only if it may have any."""
     return tuple(_find(unpack(packed))) if b"image/" in packed else ()
 
 
@@ -71,27 +72,27 @@ def _find(value: Any) -> list[Image]:
 
 
 class ModelError(Refusal):
-    """The model gave no usable reply, after whatever retries were worth making."""
+    """The model gave no usable reply, even after any retries."""
 
 
 class ContextOverflow(ModelError):
     """The endpoint refused the conversation as too long."""
 
     window: int | None = None
-    """How many tokens it would take, if it said."""
+    """The size of the context window in tokens, if the endpoint reported it."""
 
 
 class Usage(Data):
-    """Tokens and cost are None when no endpoint reported them: unknown is not zero."""
+    """The tokens and cost of model calls. A value is None, not zero, if no endpoint reported it."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     calls: int = 0
     cached_tokens: int | None = None
-    """Those of the input tokens that were read from a prompt cache."""
+    """The input tokens that were read from a prompt cache."""
     cache_write_tokens: int | None = None
-    """Those of the input tokens that were written to one."""
+    """The input tokens that were written to a prompt cache."""
 
     def __add__(self, other: "Usage") -> "Usage":
         def total(a: Any, b: Any) -> Any:
@@ -108,41 +109,51 @@ class Usage(Data):
 
     @property
     def tokens(self) -> int:
+        """The sum of the input and output tokens that were reported."""
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 
 class Settings(Data, extra="forbid"):
+    """The sampling settings of a model request. None leaves a setting at its default."""
+
     temperature: float | None = None
     seed: int | None = None
     max_tokens: int | None = None
     effort: str | None = None
-    """How hard the model is asked to think. Left out if the server refuses it."""
+    """The reasoning effort. It is left out of the request if the server rejects it."""
     extra_body: dict[str, Any] = {}
+    """Further fields for the body of the request."""
 
 
 class ToolCall(Data):
+    """A call of a tool that a model requested."""
+
     id: str
-    """Not blank, and unique in its conversation."""
+    """An id that is not blank and is unique in its conversation."""
     name: str
     arguments: dict[str, Any] = {}
     problem: str = ""
-    """Why the arguments could not be read. Such a call is answered with this, and never run."""
+    """Why the arguments could not be parsed. Such a call never runs, and this is its result."""
 
 
 class UserMessage(Data):
+    """A message to the model from the user, a hook or a background task."""
+
     text: str
 
 
 class AssistantMessage(Data):
+    """A reply of the model."""
+
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage(calls=1)
     origin: str = ""
-    """The model that wrote it. Only that model is sent `extra` again."""
+    """The model that wrote the message. `extra` is sent back only to that model."""
     extra: dict[str, Any] = {}
-    """Whatever else the provider's message held, such as reasoning state."""
+    """The other fields of the provider's message, such as reasoning state."""
     truncated: bool = False
-    """The model ran out of tokens before it had finished."""
+    """True if the model reached its output limit before it finished."""
     queued: float = 0
     """Seconds spent waiting for a permit, a connection or a retry."""
     seconds: float = 0
@@ -150,6 +161,8 @@ class AssistantMessage(Data):
 
 
 class ToolMessage(Data):
+    """The result of a `ToolCall`, as the model reads it."""
+
     call_id: str
     text: str
     is_error: bool = False
@@ -161,7 +174,7 @@ ChatMessage = UserMessage | AssistantMessage | ToolMessage
 
 @dataclass(frozen=True, slots=True)
 class ToolDefinition:
-    """A tool as a model is told of it."""
+    """The description of a tool that is sent to a model."""
 
     name: str
     description: str
@@ -170,6 +183,8 @@ class ToolDefinition:
 
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
+    """The input for one turn of a model."""
+
     system: str
     messages: Sequence[ChatMessage]
     tools: Sequence[ToolDefinition] = ()
@@ -177,9 +192,11 @@ class ModelRequest:
     output: dict[str, Any] | None = None
     """The JSON schema that a final answer must follow."""
     on_text: Callable[[str | None], None] | None = None
-    """Given each piece of text as it streams, and None when a partial turn is discarded."""
+    """Called with each piece of streamed text, and with None when a partial turn is discarded."""
 
 
 class Model(Protocol):
+    """The interface of every model client."""
+
     async def complete(self, request: ModelRequest) -> AssistantMessage:
-        """One whole turn, or `ModelError`. Cancelling it closes the request."""
+        """Return one whole turn, or raise `ModelError`. Cancelling this closes the request."""
