@@ -181,4 +181,6 @@ def _choice(flow: Any) -> Any:
         return FlowChoice(id=flow)
     if isinstance(flow, type):
         return FlowChoice(id=getattr(flow, "id", flow.__name__))
-    return getattr(flow, "choice", flow)
+    from ..flows.flow import Flow, choice_of  # Imported late, because it loads the actor system.
+
+    return choice_of(flow) if isinstance(flow, Flow) else flow

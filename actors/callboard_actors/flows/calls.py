@@ -20,7 +20,7 @@ from ..protocol.messages import GetRecord
 from ..protocol.specs import Code, FlowChoice, SubagentSpec, ToolSpec
 from ..protocol.tasks import FLOWS, Intent, Kind, Outcome, Output, failure
 from .errors import CallFailed, FlowOutcome
-from .flow import Flow, locate
+from .flow import Flow, choice_of, locate
 from .recorder import child_id, digest
 from .results import CallResult, content, error_of, failure_of, result_of
 from .targets import Target, Targets, label_of, tool_name
@@ -81,7 +81,7 @@ class Caller:
         """Give the call its id. If the call is invalid, the error becomes its recorded outcome."""
         target = call.target() if isinstance(call.target, type) else call.target
         label = label_of(target)
-        options = target.choice.options if isinstance(target, Flow) else {}
+        options = choice_of(target).options if isinstance(target, Flow) else {}
         packed, about, problem = pack(None), label.encode(errors="replace"), None
         try:
             about = pack([label, options, call.model, call.instructions, call.conversation])
@@ -162,7 +162,7 @@ class Caller:
         elif isinstance(target, str):
             kind, job["delegate"] = "agent", target
         else:
-            job["flow"] = target.choice
+            job["flow"] = choice_of(target)
             job["code"] = None if type(target) is Flow else locate(type(target), self._code)
         timeout = subagent.timeout if subagent else None
         intent = make_intent(

@@ -55,7 +55,7 @@ class Flow:
     relays: ClassVar[bool] = False
     """True if the caller chooses the targets. If a model is the caller, they need approval."""
 
-    choice: FlowChoice
+    _choice: FlowChoice
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         """Save the options before any `__init__` runs. The flow's node rebuilds it from them."""
@@ -63,7 +63,7 @@ class Flow:
             raise TypeError(f"{cls.__name__} takes its options as keywords: give them by name.")
         flow = super().__new__(cls)
         flow.id = next(iter(arguments), "") or cls.id or cls.__name__
-        flow.choice = FlowChoice(id=flow.id, options=options)
+        flow._choice = FlowChoice(id=flow.id, options=options)
         return flow
 
     def __init__(self, id: str = "", /, **options: Any) -> None:
@@ -81,7 +81,7 @@ class Flow:
 
     @classmethod
     def spec(cls, code: Code, plugin: str = "") -> FlowSpec:
-        """Describe the flow as data. Raises TypeError if `forward` is not an `async def`."""
+        """Describe a flow class as data. Raises `TypeError` if `forward` is not an `async def`."""
         if not inspect.iscoroutinefunction(cls.forward):
             raise TypeError(f"{cls.__name__}.forward must be an `async def`")
         summary = (cls.__doc__ or "").strip().partition("\n")[0]
@@ -94,7 +94,12 @@ class Flow:
         )
 
 
-_NOT_OPTIONS = {"id", "description", "choice", "relays"}
+def choice_of(flow: Flow) -> FlowChoice:
+    """Return the id of a flow and the options that it was given."""
+    return flow._choice
+
+
+_NOT_OPTIONS = {"id", "description", "relays"}
 LIMITS = ("max_depth", "max_concurrency", "max_model_calls", "budget_tokens")
 
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from ..execution.loader import load
 from ..protocol.specs import FlowSpec, Resolution, SubagentSpec, ToolSpec
 from .errors import CallRefused, FlowTargetUnknown
-from .flow import LIMITS, Flow, code_of
+from .flow import LIMITS, Flow, choice_of, code_of
 
 Target = str | Flow | ToolSpec | SubagentSpec
 """The target of a call. After `Targets.find`, a string is `self` or `marketplace/agent`."""
@@ -54,7 +54,7 @@ class Targets:
         if type(found) is Flow:
             code_of(self._resolution, found.id)
         if by_model:
-            options = found.choice.options if isinstance(found, Flow) else {}
+            options = choice_of(found).options if isinstance(found, Flow) else {}
             for name in options.keys() & LIMITS:
                 raise CallRefused(f"a model may not set {name}")
             for name in {model, str(options.get("model", ""))} - {self._model}:
@@ -65,7 +65,7 @@ class Targets:
     def check(self, target: Target, model: str = "", *, by_model: bool = False) -> None:
         """Validate a target as `find` does, and raise `CallFailed` for invalid flow options."""
         if type(found := self.find(target, model, by_model=by_model)) is Flow:
-            load(code_of(self._resolution, found.id))(**found.choice.options)
+            load(code_of(self._resolution, found.id))(**choice_of(found).options)
 
     def _by_name(self, name: str, by_model: bool) -> Target:
         found = self._named.get(name)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from callboard_actors.agents.typed_output import problem_with
-from callboard_actors.flows.flow import Flow, locate
+from callboard_actors.flows.flow import Flow, choice_of, locate
 from callboard_actors.protocol.builtin_ids import OUTPUT_CHECK
 from callboard_actors.protocol.specs import Inline, Problem, Resolution, Resolve, ToolSpec
 from callboard_actors.protocol.tasks import Job, Limits, Output
@@ -95,7 +95,8 @@ async def setup_of(runtime: Runtime, options: RunOptions, job: dict[str, Any]) -
     flow = flow() if isinstance(flow, type) else Flow(flow) if isinstance(flow, str) else flow
     if not isinstance(flow, Flow | None):
         raise TypeError(f"`flow` must be a flow's id, a Flow or its class, not {flow!r}")
-    own_flows = () if flow is None or type(flow) is Flow else (flow.spec(locate(type(flow))),)
+    cls = type(flow) if flow is not None else Flow
+    own_flows = () if cls is Flow else (cls.spec(locate(cls)),)
     instructions = options.get("instructions") or ""
     tools = await offer(runtime, options.get("tools") or ())
     inline = Inline(instructions=instructions, tools=tools, flows=own_flows)
@@ -106,7 +107,7 @@ async def setup_of(runtime: Runtime, options: RunOptions, job: dict[str, Any]) -
         inline=inline if instructions or tools or own_flows else None,
         workspace=workspace,
         model=job.get("model", ""),
-        flow=flow.choice if flow else None,
+        flow=choice_of(flow) if flow else None,
     )
     return Setup(
         resolve=request,

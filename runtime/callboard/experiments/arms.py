@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from callboard_actors.config.integrity import mark_of
 from callboard_actors.core.nodes.pool import ANYWHERE
 from callboard_actors.flows.calls import REACT, derive_seed
-from callboard_actors.flows.flow import LIMITS, Flow
+from callboard_actors.flows.flow import LIMITS, Flow, choice_of
 from callboard_actors.protocol.chat import ModelError
 from callboard_actors.protocol.faults import Faults
 from callboard_actors.protocol.specs import Resolution
@@ -119,7 +119,7 @@ def _flow(flow: Any, options: Mapping[str, Any]) -> Flow | None:
         own = dict(flow)
         return Flow(own.pop("id"), **{**options, **own})
     if isinstance(flow, Flow):
-        return type(flow)(flow.id, **{**options, **flow.choice.options})
+        return type(flow)(flow.id, **{**options, **choice_of(flow).options})
     if isinstance(flow, type) and issubclass(flow, Flow):
         return flow(**options)
     if flow and isinstance(flow, str):

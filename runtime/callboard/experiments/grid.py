@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from callboard_actors.execution.serialization import jsonable
-from callboard_actors.flows.flow import Flow
+from callboard_actors.flows.flow import Flow, choice_of
 from callboard_actors.protocol.chat import Settings
 
 from .spec import OPTIONS, TABLES, Experiment, suggestion
@@ -48,7 +48,8 @@ def arms_of(experiment: Experiment) -> list[Arm]:
 def plain(value: Any) -> Any:
     """An option as JSON. A function or a class is its name."""
     if isinstance(value, Flow):
-        return {"id": value.id, **plain(value.choice.options)} if value.choice.options else value.id
+        options = choice_of(value).options
+        return {"id": value.id, **plain(options)} if options else value.id
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
