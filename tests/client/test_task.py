@@ -103,7 +103,7 @@ async def test_a_task_whose_model_failed_can_be_resumed(lab):
 @pytest.mark.parametrize(
     ("options", "kind", "problem"),
     [
-        ({"modle": "x"}, TypeError, "did you mean 'model'"),
+        ({"modle": "x"}, TypeError, "Did you mean 'model'"),
         ({"agent": "lab/chef"}, callboard.ResolutionError, "chief"),
         ({"approval": "sure"}, callboard.ResolutionError, "on-request"),
         ({"settings": {"temprature": 1}}, callboard.ResolutionError, "temprature"),

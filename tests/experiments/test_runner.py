@@ -144,7 +144,7 @@ async def test_equal_arms_run_apart_and_a_trial_that_left_no_files_is_scored(lab
     [
         ({"flow": "debate", "options": {"round": 1}}, "no option 'round'"),
         ({"flow": {"id": "debate", "rounds": 0}}, "options of the flow debate"),
-        ({"faults": {"tool_errors": 2}}, "Wrong faults"),
+        ({"faults": {"tool_errors": 2}}, "Invalid faults"),
         ({"dataset": [{"id": 1, "input": "x", "target": 1}] * 2}, "row 2: the id 1 is used twice"),
         ({"scorer": "number"}, "row 1: the scorer number cannot use"),
     ],

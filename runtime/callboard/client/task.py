@@ -24,11 +24,11 @@ from .options import (
     LimitValues,
     ResolutionError,
     RunOptions,
-    checked,
     job_options,
-    offer,
     output_of,
+    register_tools,
     setup_of,
+    validate_option,
 )
 from .service_client import client_of
 
@@ -171,8 +171,8 @@ class Task:
         output: Any = None,
     ) -> Task:
         """Resume the task, and return its top-level task. See `Runtime.resume` for the options."""
-        checked(Limits, "limits", limits or {})
-        await offer(self._runtime, tools)
+        validate_option(Limits, "limits", limits or {})
+        await register_tools(self._runtime, tools)
         if output := output or self._output:
             await output_of(self._runtime, output)
         resume = messages.Resume(id=self.id, retry_lost=retry_lost, limits=dict(limits or {}))

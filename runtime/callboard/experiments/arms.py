@@ -19,7 +19,14 @@ from callboard_actors.protocol.specs import Resolution
 from callboard_actors.protocol.tasks import Limits
 from callboard_bus.codec import explain
 
-from ..client.options import ResolutionError, RunOptions, checked, job_options, resolved, setup_of
+from ..client.options import (
+    ResolutionError,
+    RunOptions,
+    job_options,
+    resolve_request,
+    setup_of,
+    validate_option,
+)
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
 from ..journal.records import Setup
@@ -73,7 +80,7 @@ async def ready(
     except (ResolutionError, ModelError, TypeError, ValidationError) as error:
         problem = explain(error) if isinstance(error, ValidationError) else error
         raise experiment.mistake(f"in the arm {arm.label!r}: {problem}") from None
-    resolution = await resolved(runtime, setup.resolve)
+    resolution = await resolve_request(runtime, setup.resolve)
     if problem := _wrong_option(resolution):
         raise experiment.mistake(f"in the arm {arm.label!r}: {problem}.")
     model = _model(setup, resolution)
@@ -107,7 +114,7 @@ async def _setup(runtime: Runtime, experiment: Experiment, arm: Arm, workspace: 
     given["model"] = model_near(experiment.folder, str(given.get("model", "")))
     options = cast(RunOptions, given)
     job = await job_options(runtime, options)
-    job["faults"] = checked(Faults, "faults", faults) if faults else None
+    job["faults"] = validate_option(Faults, "faults", faults) if faults else None
     job["placement"] = ANYWHERE if client_of(runtime).system.pool.may_grow else ""
     setup = await setup_of(runtime, options, job)
     folders = {"marketplaces": tuple(map(str, experiment.marketplaces))}

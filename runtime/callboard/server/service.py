@@ -6,7 +6,7 @@ import trio
 
 from callboard_actors.protocol.specs import Resolution, Resolve
 
-from ..client.options import RunOptions, job_options, resolved, setup_of
+from ..client.options import RunOptions, job_options, resolve_request, setup_of
 from ..client.runtime import Runtime
 from ..journal.records import Setup
 from ..plugins.resolution.loader import Loader
@@ -39,7 +39,7 @@ class Service:
 
     async def resolution(self, request: Resolve) -> Resolution:
         """Resolve an agent and its plugins. Raises `ResolutionError`."""
-        return await resolved(self.runtime, request, self.folders)
+        return await resolve_request(self.runtime, request, self.folders)
 
     async def library(self) -> Library:
         """Load the available marketplaces. Only one load runs at a time."""
