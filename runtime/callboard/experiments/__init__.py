@@ -1,1 +1,1 @@
-"""Experiments: a dataset, times a grid, times repeats. Start reading at `conduct.py`."""
+"""Experiments, which run each case of a dataset with a grid of options. Start at `runner.py`."""

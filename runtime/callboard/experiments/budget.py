@@ -1,4 +1,4 @@
-"""Spending the budget of a whole experiment."""
+"""Enforces the budget of a whole experiment."""
 
 import trio
 
@@ -8,27 +8,28 @@ from .spec import Budget
 
 
 class ExperimentBudget:
-    """Trials start in order, and only as far as the average one so far would still fit.
+    """Admits trials in order, while a trial of the average cost so far would still fit.
 
-    So the first runs alone, and the budget is overrun by little, whatever the concurrency.
+    So the first trial runs alone, and the overrun is small at any concurrency.
     """
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._began = budget, trio.current_time()
+        self._budget, self._started = budget, trio.current_time()
         self._spent, self._finished, self._running = Usage(), 0, 0
         self._queue, self._settled = trio.StrictFIFOLock(), trio.lowlevel.ParkingLot()
 
     def left(self) -> dict[str, float]:
-        """For each of its limits, by the name that a task's limit has."""
-        used = self._amounts() | {"seconds": trio.current_time() - self._began}
-        return {name: most - used[name] for name, most in self._budget if most}
+        """Return what remains of each limit, under the name of the matching limit of a task."""
+        used = self._amounts() | {"seconds": trio.current_time() - self._started}
+        return {name: limit - used[name] for name, limit in self._budget if limit}
 
     def charge(self, usage: Usage) -> None:
+        """Count the usage of a trial that has ended."""
         self._spent += usage
         self._finished += 1
 
     async def admit(self) -> dict[str, float] | None:
-        """What is `left`, once another trial may start; None if none ever may."""
+        """Wait until a trial may start, and return `left()`. Return None if the budget is spent."""
         async with self._queue:
             while min((left := self.left()).values(), default=1) > 0:
                 if not self._running or self._has_room(left):
@@ -38,7 +39,7 @@ class ExperimentBudget:
         return None
 
     def settle(self, usage: Usage) -> None:
-        """A trial that was admitted has ended."""
+        """Record the end of a trial that was admitted."""
         self.charge(usage)
         self._running -= 1
         self._settled.unpark_all()

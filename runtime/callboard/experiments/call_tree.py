@@ -1,4 +1,4 @@
-"""A trial's call tree, from the form that `tasks show` gives. No I/O."""
+"""Reads a trial's call tree, in the form that `Task.show` returns. It does no I/O."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from .fingerprint import PATH_SEPARATOR
 
 
 def condensed(node: TaskInfo) -> dict[str, Any]:
-    """Only what a report shows, with no empty fields. A model's turn has its reply as `output`."""
+    """Return the non-empty fields that a report shows. A model call's `output` is its reply."""
     is_turn = node["kind"] == "model"
     given, output = node["input"], node.get("answer", node.get("value"))
     fields = {
@@ -29,7 +29,7 @@ def condensed(node: TaskInfo) -> dict[str, Any]:
 
 
 def delegates(node: TaskInfo, path: str = "") -> Iterator[str]:
-    """The way to each subagent or other agent that was called."""
+    """Yield the delegation path of each subagent or other agent that was called."""
     for child in node["children"]:
         onward = path
         if "delegate" in child:
@@ -39,4 +39,5 @@ def delegates(node: TaskInfo, path: str = "") -> Iterator[str]:
 
 
 def last_activity(node: TaskInfo) -> float:
+    """Return the latest time at which a call of the tree started or ended."""
     return float(max(node["ended"] or node["started"], 0, *map(last_activity, node["children"])))

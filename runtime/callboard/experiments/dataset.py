@@ -1,4 +1,4 @@
-"""Reading cases one at a time: from JSON Lines, a table as a spreadsheet saves it, or rows."""
+"""Reads cases one at a time from JSON Lines, a JSON list, a delimited table, or Python rows."""
 
 import csv
 import json
@@ -14,22 +14,24 @@ from .errors import ExperimentError, reading
 from .spec import Experiment, located
 
 Case = dict[str, Any]
-"""`id`, `input`, `target`, and whatever else its row has."""
+"""One row of a dataset: `id`, `input`, `target`, and any other fields."""
 
 MAX_LINE = 16 * 2**20
 _FIELDS = ("id", "input", "target")
 _SEPARATORS = ",;\t|"
-_ABOVE_HEADER = 50
+_MAX_LINES_ABOVE_HEADER = 50
 _CODE = "dataset_invalid"
 
 
-class Located(NamedTuple):
+class LocatedCase(NamedTuple):
+    """A case, and its position in the dataset for error messages."""
+
     where: str
     case: Case
 
 
-def read_cases(experiment: Experiment) -> Iterator[Located]:
-    """Each case, and where it is written. One with no id gets its number."""
+def read_cases(experiment: Experiment) -> Iterator[LocatedCase]:
+    """Yield each case with its position. A case without an id gets its number as its id."""
     dataset = experiment.dataset
     if isinstance(dataset, Path):
         source = located(experiment.folder, dataset)
@@ -38,7 +40,7 @@ def read_cases(experiment: Experiment) -> Iterator[Located]:
         name, rows = "The dataset", _given_rows(dataset)
     number = 0
     for number, (place, row) in enumerate(rows, 1):
-        yield Located(where := f"{name}, {place}", _case(where, number, row))
+        yield LocatedCase(where := f"{name}, {place}", _case(where, number, row))
     if not number:
         raise invalid(name, "there are no cases. Each needs an input, and usually a target.")
 
@@ -91,7 +93,7 @@ def _lines(file: Path, text: TextIO) -> Iterator[str]:
 
 
 def _json_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
-    """One object a line, or one list of them."""
+    """Yield the rows of a file that has one object on each line, or one list of objects."""
     for number, line in enumerate(lines, 1):
         try:
             if line.lstrip().startswith("["):
@@ -110,7 +112,7 @@ def _json_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
 
 def _table_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    top = list(islice(lines, _ABOVE_HEADER))
+    top = list(islice(lines, _MAX_LINES_ABOVE_HEADER))
     above, separator = _find_header(file, top)
     table = csv.reader(
         chain(top[above:], lines), delimiter=separator, skipinitialspace=True, strict=True
@@ -118,25 +120,25 @@ def _table_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
     start = above + 1
     try:
         header = [_field(name) for name in next(table)]
-        if twice := [name for name in set(header) if name and header.count(name) > 1]:
-            raise invalid(file, f"two columns are called {min(twice)!r}. Rename one.")
+        if duplicates := [name for name in set(header) if name and header.count(name) > 1]:
+            raise invalid(file, f"two columns are called {min(duplicates)!r}. Rename one.")
         start = above + table.line_num + 1
         for row in table:
             cells = [cell.strip() for cell in row]
             if any(cells[len(header) :]):
-                cure = f"Put a cell that holds {separator!r} in double quotes."
-                raise invalid(f"{file}, line {start}", f"more cells than columns. {cure}")
+                hint = f"Put a cell that holds {separator!r} in double quotes."
+                raise invalid(f"{file}, line {start}", f"more cells than columns. {hint}")
             if any(cells) and list(map(_field, cells)) != header:
                 padded = zip(header, chain(cells, [""] * len(header)), strict=False)
                 yield f"line {start}", {name: cell for name, cell in padded if name}
             start = above + table.line_num + 1
     except csv.Error as error:
-        cure = 'Close each quoted cell, and write a " inside one as "".'
-        raise invalid(f"{file}, line {start}", f"{error}. {cure}") from None
+        hint = 'Close each quoted cell, and write a " inside one as "".'
+        raise invalid(f"{file}, line {start}", f"{error}. {hint}") from None
 
 
 def _find_header(file: Path, top: list[str]) -> tuple[int, str]:
-    """How many lines are above the header, and what separates its cells."""
+    """Return the number of lines above the header, and the separator of its cells."""
     for above, line in enumerate(top):
         for separator in _SEPARATORS:
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -1,4 +1,4 @@
-"""The error for whatever its author must put right in an experiment."""
+"""The error for problems in an experiment that the user must correct."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,11 @@ from ..client.options import ResolutionError
 
 
 class ExperimentError(ResolutionError):
-    """The experiment, its dataset, its scorer or its folder cannot be used as it is."""
+    """An experiment, its dataset, its scorer or its results folder cannot be used.
+
+    The message names the cause and the fix. `problems[0].code` identifies the kind of error, such
+    as `dataset_invalid` or `experiment_busy`.
+    """
 
     def __init__(self, message: str, code: str = "experiment_invalid") -> None:
         super().__init__([Problem(code=code, message=message)])
@@ -18,13 +22,13 @@ class ExperimentError(ResolutionError):
 
 @contextmanager
 def reading(file: Path, code: str = "experiment_invalid") -> Iterator[None]:
-    """Explain a failure to read a text file."""
+    """Turn a failure to read a text file into an `ExperimentError`."""
     try:
         yield
     except OSError as error:
         raise ExperimentError(f"{file} cannot be read: {error.strerror}.", code) from None
     except UnicodeDecodeError:
-        cure = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
-        raise ExperimentError(f"{file} is not UTF-8 text. {cure}", code) from None
+        hint = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
+        raise ExperimentError(f"{file} is not UTF-8 text. {hint}", code) from None
     except RecursionError:
         raise ExperimentError(f"{file} is nested too deeply.", code) from None

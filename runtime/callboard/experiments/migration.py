@@ -36,7 +36,7 @@ from .arms import ReadyArm
 from .errors import ExperimentError
 from .fingerprint import Fingerprints, built_in_catalogs, declarations, is_package_file
 from .keys import case_key, numbered, trial_hash
-from .store import Store, Trial, key_of
+from .store import ExperimentStore, Trial, key_of
 
 _BUILT_IN_VERSION = "1.0.0"
 _BUILT_IN_CHECKSUMS = {
@@ -58,7 +58,7 @@ Installation = dict[str, str]
 
 
 async def migrate_keys(
-    store: Store,
+    store: ExperimentStore,
     arms: Sequence[ReadyArm],
     fingerprints: Fingerprints,
     isolation: str,

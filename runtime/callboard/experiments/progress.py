@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""The progress bar of a running experiment."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 @contextmanager
 def progress_bar(title: str, done: int, total: int) -> Iterator[Callable[[], None]]:
-    """Gives the function to call as each trial ends. It draws in a terminal or a notebook only."""
+    """Yield a function to call when a trial ends. The bar shows only in a terminal or notebook."""
     console = Console(file=sys.stderr)
     name = TextColumn("{task.description}", markup=False)
     columns = name, BarColumn(), MofNCompleteColumn(), "trials,", TimeRemainingColumn(), "left"

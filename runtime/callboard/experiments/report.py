@@ -1,4 +1,4 @@
-"""`report.html`. Trials go into it as data, in chunks, and its script draws only those in view."""
+"""Writes `report.html`. Trials are embedded as data, and the page draws only those in view."""
 
 import base64
 import gzip
@@ -16,33 +16,35 @@ from callboard_actors.protocol.chat import Usage
 from ..reports import plots
 from ..reports.page import write_page
 from .statistics import Estimate
-from .store import Store, Trial
+from .store import ExperimentStore, Trial
 from .summary import ExperimentSummary
 
 _HERE = Path(__file__).parent
 _CHUNK = 50
 _PLAIN_BYTES = 2 * 2**20
-"""Transcripts beyond this much are compressed."""
-_GLIMPSE = 120
-_PLOTTED = 40
+"""Transcripts are compressed once this many bytes of them have been written."""
+_PREVIEW_LENGTH = 120
+_MAX_PLOTTED = 40
 
 
-class Chunk(NamedTuple):
+class TrialChunk(NamedTuple):
+    """The data of consecutive trials, as it is embedded in the page."""
+
     rows: Markup
-    """What the table shows of each trial."""
+    """The cells of each trial's row in the table."""
     details: Markup
-    """The rest: JSON, or that as gzip in base64."""
+    """Everything else about the trials, as JSON or as gzipped JSON in base64."""
 
 
-def write_report(store: Store, summary: ExperimentSummary) -> None:
-    about, arms = store.about(), summary.arms[:_PLOTTED]
+def write_report(store: ExperimentStore, summary: ExperimentSummary) -> None:
+    about, arms = store.about(), summary.arms[:_MAX_PLOTTED]
     colours = {arm.label: number for number, arm in enumerate(summary.arms)}
     scores = [_interval(arm.label, arm, colours[arm.label]) for arm in arms]
     differences = [
         _interval(f"{pair.arm} \N{MINUS SIGN} {pair.baseline}", pair, colours[pair.arm])
-        for pair in summary.differences[:_PLOTTED]
+        for pair in summary.differences[:_MAX_PLOTTED]
     ]
-    few = summary.arms[: plots.COLOURS]
+    coloured = summary.arms[: plots.COLOURS]
     write_page(
         store.folder / "report.html",
         _HERE / "report.html",
@@ -54,9 +56,9 @@ def write_report(store: Store, summary: ExperimentSummary) -> None:
         statuses=sorted({status for arm in summary.arms for status in arm.statuses}),
         scores=[score for score in scores if score],
         differences=[difference for difference in differences if difference],
-        passes=[_series(arm.label, *arm.pass_at.items()) for arm in few],
-        prices=[_series(arm.label, (arm.tokens_per_trial, arm.mean)) for arm in few],
-        waits=[_series(arm.label, (arm.p50_seconds, arm.mean)) for arm in few],
+        passes=[_series(arm.label, *arm.pass_at.items()) for arm in coloured],
+        prices=[_series(arm.label, (arm.tokens_per_trial, arm.mean)) for arm in coloured],
+        waits=[_series(arm.label, (arm.p50_seconds, arm.mean)) for arm in coloured],
         chunks=_chunks(store),
     )
 
@@ -72,26 +74,26 @@ def _series(name: str, *points: tuple[float | None, float | None]) -> plots.Seri
     return plots.Series(name, [(x, y) for x, y in points if x is not None and y is not None])
 
 
-def _chunks(store: Store) -> Iterator[Chunk]:
+def _chunks(store: ExperimentStore) -> Iterator[TrialChunk]:
     trials, written = store.trials(), 0
-    while some := list(islice(trials, _CHUNK)):
-        pairs = (f"[{json.dumps(_details(trial))},{store.calls(trial)}]" for trial in some)
+    while batch := list(islice(trials, _CHUNK)):
+        pairs = (f"[{json.dumps(_details(trial))},{store.calls(trial)}]" for trial in batch)
         details = f"[{','.join(pairs)}]"
         if (written := written + len(details)) > _PLAIN_BYTES:
             details = base64.b64encode(gzip.compress(details.encode(), 3, mtime=0)).decode()
-        yield Chunk(_inert(json.dumps([_row(trial) for trial in some])), _inert(details))
+        yield TrialChunk(_escaped(json.dumps([_row(trial) for trial in batch])), _escaped(details))
 
 
 def _row(trial: Trial) -> list[Any]:
     ending = trial.ending
-    glimpse = ending.error if ending.answer is None else text_of(ending.answer)
+    preview = ending.error if ending.answer is None else text_of(ending.answer)
     figures = trial.score, ending.usage.tokens or None, ending.seconds
     return [
         str(trial.case["id"]),
         trial.arm,
         trial.repeat,
         ending.status,
-        glimpse[:_GLIMPSE],
+        preview[:_PREVIEW_LENGTH],
         *figures,
     ]
 
@@ -107,6 +109,6 @@ def _details(trial: Trial) -> dict[str, str]:
     return {name: text_of(value) for name, value in fields.items() if value is not None}
 
 
-def _inert(data: str) -> Markup:
-    """JSON or base64 that cannot end, or otherwise disturb, the element that holds it."""
+def _escaped(data: str) -> Markup:
+    """Escape JSON or base64 so that it cannot close or alter the element that contains it."""
     return Markup(data.replace("<", "\\u003c"))

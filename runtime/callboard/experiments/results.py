@@ -1,4 +1,4 @@
-"""`results.jsonl`, `results.csv` and `summary.json`, and what `run_experiment` returns."""
+"""Writes `results.jsonl`, `results.csv` and `summary.json`, and defines `ExperimentResult`."""
 
 import codecs
 import csv
@@ -14,7 +14,7 @@ from typing import Any
 from callboard_actors.config.atomic_write import atomic_writer
 from callboard_actors.execution.serialization import text_of
 
-from .store import FORMAT, Store, Trial
+from .store import FORMAT, ExperimentStore, Trial
 from .summary import ExperimentSummary
 
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
@@ -23,20 +23,23 @@ _SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?(e[-+]?\d+)?")
 
 @dataclass(frozen=True)
 class ExperimentResult:
+    """What `run_experiment` and `report_experiment` return."""
+
     out: Path
     """The folder with the results and the report."""
     summary: ExperimentSummary
+    """The statistics of each arm, and the differences between arms."""
     ran: int = 0
     """How many trials this run worked on. The others were kept from earlier runs."""
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """A row for each trial, as in `results.jsonl`."""
+        """A row for each trial, as in `results.jsonl`. `pandas.DataFrame` accepts the list."""
         with (self.out / "results.jsonl").open(encoding="utf-8") as lines:
             return [json.loads(line) for line in lines]
 
 
-def write_results(store: Store, summary: ExperimentSummary) -> None:
+def write_results(store: ExperimentStore, summary: ExperimentSummary) -> None:
     about, out = store.about(), store.folder
     with _replacing(out / "results.jsonl") as lines, _replacing(out / "results.csv") as sheet:
         table = csv.writer(sheet)
@@ -74,7 +77,7 @@ def _row(trial: Trial, arm: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets the quote that keeps it text."""
+    """Return a CSV cell. Text that looks like a formula gets a leading quote, so it stays text."""
     if value is None or isinstance(value, int | float):
         return value
     text = text_of(value)

@@ -1,4 +1,4 @@
-"""An experiment from end to end: plan, run, score, report."""
+"""Runs an experiment from start to end: it plans, runs and scores the trials, and reports."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,9 +20,9 @@ from .report import write_report
 from .results import ExperimentResult, write_results
 from .scoring import Scorer, score_all, scorer_of
 from .spec import Experiment, experiment_of, located
-from .store import KEY_PREFIX, Store, open_store
+from .store import KEY_PREFIX, ExperimentStore, open_store
 from .summary import summarise
-from .trials import Runner
+from .trials import TrialRunner
 from .workspaces import SHARED, Workspaces
 
 MAX_TRIALS = 10_000_000
@@ -31,7 +31,7 @@ MAX_TRIALS = 10_000_000
 async def run_trials_and_report(
     runtime: Runtime, experiment: Experiment, out: Path, *, retry_failed: bool = False
 ) -> ExperimentResult:
-    """Run what `out` does not hold yet. Cancelling this leaves every trial resumable."""
+    """Run the trials that `out` does not have yet. After a cancel, every trial can be resumed."""
     out = out.expanduser().resolve()
     arms, scorer = arms_of(experiment), scorer_of(experiment.scorer, experiment.folder)
     workspaces = Workspaces(client_of(runtime).system, experiment, out)
@@ -41,20 +41,29 @@ async def run_trials_and_report(
     with open_store(out, create=True) as store:
         workspace = await workspaces.prepare()
         fingerprints = Fingerprints(client_of(runtime).system, str(workspace))
-        readied = [await ready(runtime, experiment, arm, workspace, fingerprints) for arm in arms]
-        _plan(store, experiment, readied, scorer, workspaces)
-        await migrate_keys(store, readied, fingerprints, experiment.isolation, workspaces.checksum)
-        runner = Runner(
-            runtime, store, readied, workspaces, fingerprints, ExperimentBudget(experiment.budget)
+        resolved_arms = [
+            await ready(runtime, experiment, arm, workspace, fingerprints) for arm in arms
+        ]
+        _plan(store, experiment, resolved_arms, scorer, workspaces)
+        await migrate_keys(
+            store, resolved_arms, fingerprints, experiment.isolation, workspaces.checksum
         )
-        due, kept = await runner.take_stock(retry_failed)
+        runner = TrialRunner(
+            runtime,
+            store,
+            resolved_arms,
+            workspaces,
+            fingerprints,
+            ExperimentBudget(experiment.budget),
+        )
+        due, kept = await runner.select_trials(retry_failed)
         with progress_bar(experiment.title, kept, kept + len(due)) as advance:
             await runner.run(due, experiment.concurrency, advance)
-        return await _conclude(runtime, store, scorer, ran=len(due))
+        return await _score_and_report(runtime, store, scorer, ran=len(due))
 
 
 async def rescore(runtime: Runtime, out: Path, scorer: Any = None) -> ExperimentResult:
-    """Score and report again, with the scorer and targets that the experiment's file has now."""
+    """Score and report again, with the current scorer and targets of the experiment's file."""
     with open_store(out.expanduser().resolve()) as store:
         about = store.about()
         file = Path(about["file"])
@@ -66,9 +75,9 @@ async def rescore(runtime: Runtime, out: Path, scorer: Any = None) -> Experiment
         with store.transaction():
             for case in read_cases(experiment) if experiment and _has_dataset(experiment) else ():
                 chosen.check(case)
-                store.correct_case(case.case)
+                store.update_case(case.case)
             store.describe(about | {"scorer": chosen.name})
-        return await _conclude(runtime, store, chosen, ran=0)
+        return await _score_and_report(runtime, store, chosen, ran=0)
 
 
 def _has_dataset(experiment: Experiment) -> bool:
@@ -76,17 +85,17 @@ def _has_dataset(experiment: Experiment) -> bool:
 
 
 def _plan(
-    store: Store,
+    store: ExperimentStore,
     experiment: Experiment,
     arms: list[ReadyArm],
     scorer: Scorer,
     workspaces: Workspaces,
 ) -> None:
-    """Replace the plan, unless the dataset turns out to have a mistake."""
+    """Replace the stored plan. If the dataset has an error, the old plan stays."""
     keys = numbered(arm.key for arm in arms)
 
     def trials_of(case: Case) -> Iterator[tuple[str, int, int, int]]:
-        """Arms share each seed, so that their differences are not the luck of the draw."""
+        """Yield the trials of a case. All arms share each seed, which makes them comparable."""
         shared = case_key(case, experiment.isolation, workspaces.checksum)
         for repeat in range(experiment.repeats):
             seed = derive_seed(experiment.seed, f"{case['id']} {repeat}")
@@ -114,7 +123,9 @@ def _plan(
         )
 
 
-async def _conclude(runtime: Runtime, store: Store, scorer: Scorer, ran: int) -> ExperimentResult:
+async def _score_and_report(
+    runtime: Runtime, store: ExperimentStore, scorer: Scorer, ran: int
+) -> ExperimentResult:
     about = store.about()
     await score_all(runtime, store, scorer, about["concurrency"])
     summary = summarise(store.trials(), about)

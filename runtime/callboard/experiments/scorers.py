@@ -1,7 +1,8 @@
-"""The scorers that compare an answer with a target. No I/O.
+"""The built-in scorers, which compare an answer with a target. They do no I/O.
 
-Each is given a target, and returns the check of an answer. It raises ValueError for a target that
-it cannot use, so a dataset is checked before anything is run. A list of targets accepts any one.
+Each takes a target and returns a function that checks an answer. It raises ValueError for a target
+that it cannot use, so a dataset can be checked before any trial runs. If the target is a list, an
+answer may match any item.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Any
 
 from callboard_actors.execution.serialization import text_of
 
-Check = Callable[[Any], bool]
+AnswerCheck = Callable[[Any], bool]
 
 _NUMBER = re.compile(
     r"(?:(?<![\w)])[-+])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?",
@@ -20,17 +21,17 @@ _NUMBER = re.compile(
 _TOLERANCE = 1e-6
 
 
-def exact(target: Any) -> Check:
+def exact(target: Any) -> AnswerCheck:
     text = text_of(target).strip()
     return lambda answer: answer == target or text_of(answer).strip() == text
 
 
-def contains(target: Any) -> Check:
+def contains(target: Any) -> AnswerCheck:
     text = text_of(target).strip().casefold()
     return lambda answer: text in text_of(answer).casefold()
 
 
-def regex(target: Any) -> Check:
+def regex(target: Any) -> AnswerCheck:
     try:
         pattern = re.compile(text_of(target))
     except re.error as error:
@@ -38,8 +39,8 @@ def regex(target: Any) -> Check:
     return lambda answer: pattern.search(text_of(answer)) is not None
 
 
-def number(target: Any) -> Check:
-    """The answer's last number counts."""
+def number(target: Any) -> AnswerCheck:
+    """Compare the last number in the answer with the target."""
     text = _with_hyphens(target).strip()
     if "," in text and "." not in text:
         raise ValueError("its comma could mark decimals or thousands. Write it as 1234.5")
@@ -58,7 +59,7 @@ def number(target: Any) -> Check:
 BUILT_IN = {scorer.__name__: scorer for scorer in (exact, contains, regex, number)}
 
 
-def check_for(scorer: str, target: Any) -> Check:
+def check_for(scorer: str, target: Any) -> AnswerCheck:
     if target in (None, "", []):
         raise ValueError("it is missing. Fill it in, or delete the row")
     checks = [BUILT_IN[scorer](one) for one in (target if isinstance(target, list) else [target])]

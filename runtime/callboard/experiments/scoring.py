@@ -1,4 +1,4 @@
-"""Choosing the scorer that a name stands for, and scoring every trial of a plan with it."""
+"""Finds the scorer that a name refers to, and scores every trial of a plan with it."""
 
 import asyncio
 import inspect
@@ -18,25 +18,27 @@ from callboard_actors.models.names import choose_model
 
 from ..client.runtime import Runtime
 from .arms import model_near
-from .dataset import Located, invalid
+from .dataset import LocatedCase, invalid
 from .errors import ExperimentError
 from .judge import Judge
 from .scorers import BUILT_IN, check_for
 from .spec import located, suggestion
-from .store import Store, Trial
-from .workspaces import kept_in
+from .store import ExperimentStore, Trial
+from .workspaces import saved_workspace
 
-_FACTS = ("answer", "target", "input", "id", "case", "workspace")
+_PARAMETERS = ("answer", "target", "input", "id", "case", "workspace")
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """A built-in scorer, a user's function, or a model that judges."""
+
     name: str
-    """It means the same from any folder, unless it is that of a function given in Python."""
+    """A name that `scorer_of` accepts from any folder, except for a function passed in Python."""
     function: Callable[..., Any] | None = None
     judge: str = ""
 
-    def check(self, located: Located) -> None:
+    def check(self, located: LocatedCase) -> None:
         """Raise `ExperimentError` if the case cannot be scored."""
         if self.function is None and not self.judge:
             try:
@@ -47,7 +49,10 @@ class Scorer:
 
 
 def scorer_of(scorer: str | Callable[..., Any], folder: Path) -> Scorer:
-    """Files are relative to `folder`. Raises `ExperimentError` or `ModelError`."""
+    """Return the scorer, with files relative to `folder`.
+
+    Raises `ExperimentError` or `ModelError`.
+    """
     if callable(scorer):
         return Scorer(f"{getattr(scorer, '__name__', 'a function')} (in Python)", _adapted(scorer))
     if (name := scorer.strip().lower()) in BUILT_IN:
@@ -57,21 +62,23 @@ def scorer_of(scorer: str | Callable[..., Any], folder: Path) -> Scorer:
         return Scorer(f"judge:{model}", judge=model)
     file, _, function = scorer.strip().rpartition(":")
     if not file.endswith(".py"):
-        cure = suggestion(scorer, [*BUILT_IN, "judge:MODEL", "FILE.py:FUNCTION"])
-        raise _wrong(f"There is no scorer {scorer!r}. {cure}")
+        hint = suggestion(scorer, [*BUILT_IN, "judge:MODEL", "FILE.py:FUNCTION"])
+        raise _scorer_error(f"There is no scorer {scorer!r}. {hint}")
     path = located(folder, file)
     return Scorer(f"{path}:{function}", _adapted(_load(path, function)))
 
 
-async def score_all(runtime: Runtime, store: Store, scorer: Scorer, lanes: int) -> None:
-    """A trial that ended without an answer scores 0. One that is unfinished has no score."""
+async def score_all(
+    runtime: Runtime, store: ExperimentStore, scorer: Scorer, concurrency: int
+) -> None:
+    """Score every trial. One that ended without an answer gets 0; an unfinished one gets None."""
     score: Callable[[Trial], Awaitable[float]]
     if scorer.judge:
         score = Judge(runtime, store, scorer.judge)
-    else:  # One at a time, since people's functions are seldom safe in threads.
-        score, lanes = partial(_compute, scorer, store.folder, store.about()["shared"]), 1
+    else:  # One at a time, because users' functions are rarely thread-safe.
+        score, concurrency = partial(_compute, scorer, store.folder, store.about()["shared"]), 1
 
-    async def lane(trials: Iterator[Trial]) -> None:
+    async def worker(trials: Iterator[Trial]) -> None:
         for trial in trials:
             await trio.lowlevel.checkpoint_if_cancelled()
             if trial.ending.status != "done":
@@ -84,8 +91,8 @@ async def score_all(runtime: Runtime, store: Store, scorer: Scorer, lanes: int) 
 
     async with trio.open_nursery() as nursery:
         trials = store.trials()
-        for _ in range(lanes):
-            nursery.start_soon(lane, trials)
+        for _ in range(concurrency):
+            nursery.start_soon(worker, trials)
 
 
 async def _compute(scorer: Scorer, out: Path, shared: str, trial: Trial) -> float:
@@ -93,37 +100,41 @@ async def _compute(scorer: Scorer, out: Path, shared: str, trial: Trial) -> floa
     if scorer.function is None:
         return float(check_for(scorer.name, case["target"])(answer))
     assert trial.start
-    workspace = kept_in(out, shared or trial.start.task)
-    facts = {name: case.get(name) for name in _FACTS}
-    facts |= {"answer": answer, "case": case, "workspace": workspace}
-    score: float = await trio.to_thread.run_sync(scorer.function, facts, abandon_on_cancel=True)
+    workspace = saved_workspace(out, shared or trial.start.task)
+    values = {name: case.get(name) for name in _PARAMETERS}
+    values |= {"answer": answer, "case": case, "workspace": workspace}
+    score: float = await trio.to_thread.run_sync(scorer.function, values, abandon_on_cancel=True)
     return score
 
 
 def _adapted(function: Callable[..., Any]) -> Callable[[dict[str, Any]], float]:
-    """`function`, given the facts that its parameters name. Whatever goes wrong is a ValueError.
+    """Wrap a user's scorer so that it gets the values that its parameters name.
 
-    Parameters of other names get the answer and the target, in that order.
+    Parameters with other names get the answer and the target, in that order. The wrapper turns
+    every failure into a ValueError.
     """
     wanted: list[tuple[inspect.Parameter, str]] = []
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.name in _FACTS:
+    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name in _PARAMETERS:
             wanted.append((parameter, parameter.name))
         elif parameter.default is not parameter.empty or str(parameter).startswith("*"):
             continue
-        elif place < 2:
-            wanted.append((parameter, _FACTS[place]))
+        elif index < 2:
+            wanted.append((parameter, _PARAMETERS[index]))
         else:
-            cure = f"It may take: {', '.join(_FACTS)}."
-            raise _wrong(f"The scorer has a parameter {parameter.name!r}. {cure}")
+            hint = f"It may take: {', '.join(_PARAMETERS)}."
+            raise _scorer_error(f"The scorer has a parameter {parameter.name!r}. {hint}")
 
-    def score(facts: dict[str, Any]) -> float:
-        if any(fact == "workspace" for _, fact in wanted):  # A trial that left nothing has none.
-            facts["workspace"].mkdir(parents=True, exist_ok=True)
-        placed = [facts[fact] for one, fact in wanted if one.kind is one.POSITIONAL_ONLY]
-        named = {one.name: facts[fact] for one, fact in wanted[len(placed) :]}
+    def score(values: dict[str, Any]) -> float:
+        # A trial that left no files has no folder.
+        if any(source == "workspace" for _, source in wanted):
+            values["workspace"].mkdir(parents=True, exist_ok=True)
+        positional = [
+            values[source] for each, source in wanted if each.kind is each.POSITIONAL_ONLY
+        ]
+        named = {each.name: values[source] for each, source in wanted[len(positional) :]}
         try:
-            value = function(*placed, **named)
+            value = function(*positional, **named)
             value = asyncio.run(value) if inspect.iscoroutine(value) else value
             if hasattr(value, "__float__") and math.isfinite(value):
                 return float(value)
@@ -135,7 +146,7 @@ def _adapted(function: Callable[..., Any]) -> Callable[[dict[str, Any]], float]:
 
 
 def _load(file: Path, name: str) -> Callable[..., Any]:
-    """Its source is read afresh: bytecode can miss an edit made within the same second."""
+    """Load a function from source. Cached bytecode could miss an edit made in the same second."""
     spec = spec_from_file_location("_callboard_scorer", file)
     assert spec
     module = sys.modules[spec.name] = module_from_spec(spec)
@@ -143,14 +154,16 @@ def _load(file: Path, name: str) -> Callable[..., Any]:
     try:
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise _wrong(f"The scorer's file {file} cannot be loaded: {explain(error)}") from None
+        raise _scorer_error(
+            f"The scorer's file {file} cannot be loaded: {explain(error)}"
+        ) from None
     finally:
         sys.path.remove(str(file.parent))
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
-        raise _wrong(f"{file} has no function {name!r}. Define {name}(answer, target).")
+        raise _scorer_error(f"{file} has no function {name!r}. Define {name}(answer, target).")
     return function
 
 
-def _wrong(message: str) -> ExperimentError:
+def _scorer_error(message: str) -> ExperimentError:
     return ExperimentError(message, "scorer_invalid")

@@ -1,4 +1,4 @@
-"""What an experiment is, as a file or a call of `run_experiment` gives it."""
+"""The definition of an experiment, read from a file or from the arguments of `run_experiment`."""
 
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -23,23 +23,25 @@ OPTIONS = (
     *("agent", "model", "flow", "options", "instructions", "settings", "add", "remove"),
     *("approval", "allow", "limits", "faults", "tools", "output"),
 )
-"""What a trial is run with. Each may be set for all trials, or be a key of the grid."""
+"""The options of a trial. Each can be set for all trials or be a key of the grid."""
 TABLES = ("options", "settings", "limits", "faults")
-"""The options whose parts can be set one by one, as `settings.temperature`."""
+"""The options whose fields can be set separately, as in `settings.temperature`."""
 
 MAX_FILE = 2**20
 
 
 class Budget(Data, extra="forbid"):
-    """What all trials together may use."""
+    """The limits on all trials together."""
 
     tokens: PositiveInt | None = None
     cost: PositiveFloat | None = None
     seconds: PositiveFloat | None = None
-    """For one run of the command."""
+    """Unlike the other limits, this applies to each run of the command separately."""
 
 
 class Experiment(Data, extra="forbid"):
+    """The keys of an experiment's file, which docs/experiments.md describes."""
+
     name: str = ""
     dataset: Path | SkipValidation[Iterable[Mapping[str, Any]]] = Field(union_mode="left_to_right")
     scorer: str | Callable[..., Any] = "exact"
@@ -62,7 +64,7 @@ class Experiment(Data, extra="forbid"):
 
     @property
     def folder(self) -> Path:
-        """What its paths are relative to."""
+        """The folder that the experiment's paths are relative to."""
         return self.file.parent if self.file else Path.cwd()
 
     @property
@@ -71,6 +73,7 @@ class Experiment(Data, extra="forbid"):
         return [located(self.folder, path) for path in many]
 
     def mistake(self, problem: str) -> ExperimentError:
+        """Return an error for `problem` that names the experiment's file."""
         return _mistake(self.file, problem)
 
 
@@ -83,7 +86,7 @@ def default_out(file: Path) -> Path:
 
 
 def experiment_of(file: Path | None, given: Mapping[str, Any]) -> Experiment:
-    """The experiment in `file`, with what is `given` in place of its keys."""
+    """Read the experiment in `file`. The keys in `given` replace those of the file."""
     file = file and file.expanduser().absolute()
     fields = {**(_read(file) if file else {}), **given}
     known = [*(Experiment.model_fields.keys() - {"common", "file"}), *OPTIONS]

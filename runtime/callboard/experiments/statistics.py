@@ -1,7 +1,7 @@
-"""The statistics of an experiment. No I/O.
+"""The statistics of an experiment. This module does no I/O.
 
-Repeats of one case are not independent, so the case is the unit: each is reduced to its mean, and
-intervals are Student's, over cases. With equal repeats that is the cluster-robust interval.
+Repeats of one case are not independent, so each case is first reduced to its mean. Intervals are
+Student's t intervals over those means. With equal repeats, that is the cluster-robust interval.
 """
 
 import math
@@ -15,7 +15,7 @@ CONFIDENCE = 0.95
 
 
 class Estimate(Data):
-    """A mean over cases. One case gives no interval, and none no mean."""
+    """A mean over cases, with its 95% interval. The mean needs one case, and the interval two."""
 
     cases: int
     mean: float | None = None
@@ -37,15 +37,15 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def p_value(difference: Estimate) -> float | None:
-    """Of the two-sided t test that the mean is zero. None if the cases do not vary."""
+    """Return the p-value of a two-sided t test for a zero mean, or None if no case differs."""
     if difference.mean is None or not difference.standard_error:
         return None
     t = abs(difference.mean) / difference.standard_error
-    return max(1 - _within(t, difference.cases - 1), 0)
+    return max(1 - _central_probability(t, difference.cases - 1), 0)
 
 
 def pass_at(k: int, cases: Iterable[tuple[int, int]]) -> float | None:
-    """The chance that one of `k` tries passes, from each case's count of trials and of passes."""
+    """Return the chance that one of `k` tries passes. `cases` has counts of trials and passes."""
     chances = [
         1 - math.comb(trials - passes, k) / math.comb(trials, k)
         for trials, passes in cases
@@ -55,20 +55,20 @@ def pass_at(k: int, cases: Iterable[tuple[int, int]]) -> float | None:
 
 
 def quantile(share: float, ordered: Sequence[float]) -> float | None:
-    """Interpolated between neighbours."""
+    """Return a quantile of sorted values, with linear interpolation."""
     if not ordered:
         return None
-    place = share * (len(ordered) - 1)
-    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
-    return below + (above - below) * (place % 1)
+    index = share * (len(ordered) - 1)
+    below, above = ordered[math.floor(index)], ordered[math.ceil(index)]
+    return below + (above - below) * (index % 1)
 
 
-def _within(t: float, freedom: int) -> float:
-    """The chance that Student's variable is between -t and t: a finite series in the cosine."""
-    angle = math.atan(t / math.sqrt(freedom))
-    cosine, odd = math.cos(angle), freedom % 2
+def _central_probability(t: float, degrees: int) -> float:
+    """Return P(-t < T < t) for Student's t distribution, by its finite series in the cosine."""
+    angle = math.atan(t / math.sqrt(degrees))
+    cosine, odd = math.cos(angle), degrees % 2
     term, total = cosine if odd else 1.0, 0.0
-    for power in range(odd, freedom - 1, 2):
+    for power in range(odd, degrees - 1, 2):
         total += term
         term *= cosine * cosine * (power + 1) / (power + 2)
     series = math.sin(angle) * total
@@ -76,9 +76,11 @@ def _within(t: float, freedom: int) -> float:
 
 
 @cache
-def _critical(freedom: int) -> float:
+def _critical(degrees: int) -> float:
     low, high = 0.0, 16.0
     for _ in range(45):
         middle = (low + high) / 2
-        low, high = (middle, high) if _within(middle, freedom) < CONFIDENCE else (low, middle)
+        low, high = (
+            (middle, high) if _central_probability(middle, degrees) < CONFIDENCE else (low, middle)
+        )
     return high

@@ -1,8 +1,8 @@
-"""`experiment.db`: the cases, the plan, and every trial that was ever started in a folder.
+"""`experiment.db`, which holds the cases, the plan, and every trial ever started in a folder.
 
-A trial is kept under a key made of all that went into it, and the plan of the latest run lists the
-keys that count. So a trial whose inputs have changed is simply not found. Everything is read a
-page at a time, and the exclusive lock keeps a second process out.
+A trial is stored under a key that covers all its inputs, and the plan of the latest run lists the
+current keys. So a trial whose inputs have changed is not found, and runs again. Rows are read one
+page at a time. An exclusive lock keeps other processes out.
 """
 
 import json
@@ -20,7 +20,7 @@ import trio
 from callboard_actors.protocol.chat import Usage
 from callboard_bus import CallboardError, Data
 
-from .dataset import Case, Located, invalid
+from .dataset import Case, LocatedCase, invalid
 from .errors import ExperimentError
 
 FORMAT = 1
@@ -51,23 +51,25 @@ WHERE position >= ? ORDER BY position LIMIT ?
 
 
 class TrialStart(Data):
-    """What is noted before a trial's task starts or goes on."""
+    """What is recorded before a trial's task starts or resumes."""
 
     task: str
     resolution: str
     time: float
     earlier: float = 0
-    """The seconds for which it had run before that time."""
+    """The seconds for which the trial ran before `time`."""
 
 
 class TrialEnd(Data):
+    """The outcome of a trial."""
+
     status: str
     answer: Any = None
     error: str = ""
     usage: Usage = Usage()
     seconds: float | None = None
     delegates: dict[str, str] = {}
-    """The fingerprint of each subagent or agent that it called, by the way to it."""
+    """The fingerprint of each subagent or agent that the trial called, by delegation path."""
 
 
 NOT_RUN = TrialEnd(status="pending", error="the experiment was interrupted")
@@ -76,6 +78,8 @@ OVER_BUDGET = TrialEnd(status="budget", error="the experiment's budget ran out")
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of one case in one arm, with what is stored about it."""
+
     position: int
     key: str
     case_number: int
@@ -97,15 +101,18 @@ def key_of(*parts: Any) -> str:
     return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-class Store:
+class ExperimentStore:
+    """An open `experiment.db`."""
+
     def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
         self.folder, self._db = folder, db
         self._syncing, self._changes_on_disk = trio.Lock(), 0
 
-    async def wait_on_disk(self) -> None:
-        """Until a power cut would lose nothing written so far. Those who wait share one sync.
+    async def wait_until_durable(self) -> None:
+        """Wait until all writes so far would survive a power cut. Concurrent callers share a sync.
 
-        SQLite's own `synchronous = FULL` does the same, but for each commit and on this thread.
+        SQLite's `synchronous = FULL` is as safe, but it syncs at each commit and blocks this
+        thread.
         """
         wanted = self._db.total_changes
         async with self._syncing:
@@ -121,7 +128,7 @@ class Store:
             yield
 
     def about(self) -> dict[str, Any]:
-        """The experiment, as its latest run described it."""
+        """Return the description of the experiment that its latest run stored."""
         if (row := self._db.execute("SELECT body FROM about").fetchone()) is None:
             raise _no_experiment(self.folder)
         return dict(json.loads(row[0]))
@@ -133,8 +140,8 @@ class Store:
         self._db.execute("DELETE FROM cases")
         self._db.execute("DELETE FROM plan")
 
-    def add_case(self, located: Located, trials: Iterable[tuple[str, int, int, int]]) -> None:
-        """`trials` has each one's key, arm, repeat and seed."""
+    def add_case(self, located: LocatedCase, trials: Iterable[tuple[str, int, int, int]]) -> None:
+        """Add a case to the plan. `trials` has the key, arm, repeat and seed of each trial."""
         where, case = located
         try:
             added = self._db.execute(
@@ -147,14 +154,14 @@ class Store:
             ((added.lastrowid, *trial) for trial in trials),
         )
 
-    def correct_case(self, case: Case) -> None:
-        """Take a case's other fields, if it has the id and the input of one that was run."""
+    def update_case(self, case: Case) -> None:
+        """Replace the other fields of the stored case that has the same id and input, if any."""
         row = self._db.execute("SELECT body FROM cases WHERE id = ?", (_id(case),)).fetchone()
         if row and json.loads(row[0])["input"] == case["input"]:
             self._db.execute("UPDATE cases SET body=? WHERE id=?", (json.dumps(case), _id(case)))
 
     def trials(self) -> Iterator[Trial]:
-        """Those of the plan: by case, then by repeat, then by arm."""
+        """Yield the trials of the plan, ordered by case, then by repeat, then by arm."""
         position = 0
         while rows := self._db.execute(_TRIALS, (position, _PAGE)).fetchall():
             position = rows[-1][0] + 1
@@ -164,7 +171,7 @@ class Store:
         return _trial(self._db.execute(_TRIALS, (position, 1)).fetchone())
 
     def calls(self, trial: Trial) -> str:
-        """Its call tree, as JSON."""
+        """Return a trial's call tree as JSON."""
         row = self._db.execute("SELECT calls FROM trials WHERE key = ?", (trial.key,)).fetchone()
         return str(row[0]) if row and row[0] else "null"
 
@@ -206,7 +213,7 @@ class Store:
         self._db.execute("UPDATE OR REPLACE trials SET key = ?, ending = ? WHERE key = ?", row)
 
     def slots(self) -> dict[str, int]:
-        """The task that was last given each slot."""
+        """Return the slot of each task that was the last to lease one."""
         return dict(self._db.execute("SELECT task, number FROM slots"))
 
     def forget_slot(self, task: str) -> None:
@@ -216,16 +223,16 @@ class Store:
         row = (score, error.encode(errors="replace").decode(), trial.position)
         self._db.execute("UPDATE plan SET score = ?, score_error = ? WHERE position = ?", row)
 
-    def verdict(self, key: str) -> float | None:
+    def judge_score(self, key: str) -> float | None:
         row = self._db.execute("SELECT score FROM verdicts WHERE key = ?", (key,)).fetchone()
         return float(row[0]) if row else None
 
-    def keep_verdict(self, key: str, score: float) -> None:
+    def save_judge_score(self, key: str, score: float) -> None:
         self._db.execute("REPLACE INTO verdicts VALUES (?, ?)", (key, score))
 
 
 @contextmanager
-def open_store(folder: Path, *, create: bool = False) -> Iterator[Store]:
+def open_store(folder: Path, *, create: bool = False) -> Iterator[ExperimentStore]:
     file = folder / FILE
     if folder.is_file():
         raise ExperimentError(f"{folder} is a file. Name a folder for the results.")
@@ -243,13 +250,13 @@ def open_store(folder: Path, *, create: bool = False) -> Iterator[Store]:
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = NORMAL")
             db.executescript("BEGIN EXCLUSIVE; COMMIT;" if version else _SCHEMA)
-            yield Store(folder, db)
+            yield ExperimentStore(folder, db)
     except* sqlite3.Error as errors:
         raise _explained(file, errors) from None
 
 
 def _sync(log: Path) -> None:
-    """SQLite holds no lock on its log, so closing this descriptor drops none."""
+    """Sync the write-ahead log. SQLite has no lock on it, so closing it here releases none."""
     with log.open("rb") as file:
         os.fsync(file)
 

@@ -1,4 +1,4 @@
-"""From scored trials to the figures of each arm, and the differences between arms. No I/O."""
+"""Computes the statistics of each arm and the differences between arms. It does no I/O."""
 
 from array import array
 from collections import Counter
@@ -13,21 +13,23 @@ from .statistics import Estimate, estimate, p_value, pass_at, quantile
 from .store import Trial
 
 PASS = 1
-"""The least score that counts as a pass."""
+"""The lowest score that counts as a pass."""
 
-_ALL_PAIRS = 8
-"""With more arms than this, each is compared with the first alone."""
+_MAX_ARMS_FOR_ALL_PAIRS = 8
+"""With more arms than this, each arm is compared only with the first."""
 _ERRORS_KEPT = 100
 
 
 class ArmSummary(Estimate):
+    """The mean score, usage and duration of one arm's trials."""
+
     label: str
     values: dict[str, Any]
     trials: int
     statuses: dict[str, int]
     pass_at: dict[int, float | None]
     usage: Usage
-    """Of all its trials together."""
+    """The total of all the arm's trials."""
     tokens_per_trial: float | None
     cost_per_trial: float | None
     p50_seconds: float | None
@@ -35,7 +37,7 @@ class ArmSummary(Estimate):
 
 
 class Difference(Estimate):
-    """The score of `arm` less that of `baseline`, over the cases that both have."""
+    """The score of `arm` minus the score of `baseline`, over the cases that both have."""
 
     arm: str
     baseline: str
@@ -43,16 +45,18 @@ class Difference(Estimate):
 
 
 class ExperimentSummary(Data):
+    """The statistics of an experiment, as in `summary.json`."""
+
     trials: int
     arms: list[ArmSummary]
     differences: list[Difference]
     unscored: int
-    """Trials whose answer the scorer could not score. No figure counts their score."""
+    """The number of answers that the scorer could not score. The scores leave them out."""
     warnings: list[str]
 
 
-class _Tally:
-    """One arm's trials. Those of a case come together, and are kept as three numbers."""
+class _ArmTotals:
+    """The running totals of one arm. A case's trials must be added consecutively."""
 
     def __init__(self) -> None:
         self.statuses, self.usage, self.seconds = Counter[str](), Usage(), array("d")
@@ -72,7 +76,8 @@ class _Tally:
                 column.append(0)
         self.totals[-1] += trial.score
         self.scored[-1] += 1
-        self.passes[-1] += trial.score >= PASS
+        if trial.score >= PASS:
+            self.passes[-1] += 1
 
     def means(self) -> dict[int, float]:
         columns = zip(self.cases, self.totals, self.scored, strict=True)
@@ -99,35 +104,37 @@ class _Tally:
 
 
 def summarise(trials: Iterable[Trial], about: dict[str, Any]) -> ExperimentSummary:
-    """`about` is the experiment as the store describes it."""
+    """Return the summary of scored trials. `about` is the result of `ExperimentStore.about`."""
     arms = about["arms"]
-    tallies, troubles, unscored = [_Tally() for _ in arms], Counter[tuple[str, str]](), 0
+    totals, errors, unscored = [_ArmTotals() for _ in arms], Counter[tuple[str, str]](), 0
     for trial in trials:
-        tallies[trial.arm].add(trial)
-        unscored += bool(trial.score_error)
+        totals[trial.arm].add(trial)
+        if trial.score_error:
+            unscored += 1
         if error := trial.score_error or trial.ending.error:
-            trouble = "unscored" if trial.score_error else trial.ending.status, error[:300]
-            if trouble in troubles or len(troubles) < _ERRORS_KEPT:
-                troubles[trouble] += 1
+            key = "unscored" if trial.score_error else trial.ending.status, error[:300]
+            if key in errors or len(errors) < _ERRORS_KEPT:
+                errors[key] += 1
     summaries = [
-        tally.summary(arm, about["repeats"]) for tally, arm in zip(tallies, arms, strict=True)
+        arm_totals.summary(arm, about["repeats"])
+        for arm_totals, arm in zip(totals, arms, strict=True)
     ]
     warnings = [*dict.fromkeys(warning for arm in arms for warning in arm["warnings"])]
-    warnings += (f"{n:,} {status}: {error}" for (status, error), n in troubles.most_common(3))
+    warnings += (f"{n:,} {status}: {error}" for (status, error), n in errors.most_common(3))
     warnings += _unenforced(about["budget"], sum((arm.usage for arm in summaries), Usage()))
     return ExperimentSummary(
         trials=sum(arm.trials for arm in summaries),
         arms=summaries,
-        differences=list(_differences(tallies, [arm.label for arm in summaries])),
+        differences=list(_differences(totals, [arm.label for arm in summaries])),
         unscored=unscored,
         warnings=warnings,
     )
 
 
-def _differences(tallies: Sequence[_Tally], labels: Sequence[str]) -> Iterable[Difference]:
-    for first, second in combinations(range(len(tallies)), 2):
-        if first == 0 or len(tallies) <= _ALL_PAIRS:
-            base, other = tallies[first].means(), tallies[second].means()
+def _differences(totals: Sequence[_ArmTotals], labels: Sequence[str]) -> Iterable[Difference]:
+    for first, second in combinations(range(len(totals)), 2):
+        if first == 0 or len(totals) <= _MAX_ARMS_FOR_ALL_PAIRS:
+            base, other = totals[first].means(), totals[second].means()
             paired = estimate([mean - base[case] for case, mean in other.items() if case in base])
             yield Difference(
                 **dict(paired), arm=labels[second], baseline=labels[first], p_value=p_value(paired)

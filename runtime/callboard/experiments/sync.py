@@ -1,4 +1,4 @@
-"""Experiments for scripts and notebooks."""
+"""Blocking functions that run experiments from scripts and notebooks."""
 
 import os
 import tempfile
@@ -27,10 +27,25 @@ def run_experiment(
     retry_failed: bool = False,
     **keys: Any,
 ) -> ExperimentResult:
-    """Run an experiment, or go on with the one in `out`. Raises `ExperimentError` if it is wrong.
+    """Run an experiment, or continue the one in `out`, and block until it ends.
 
-    `keys` are those of an experiment's file, and replace any that `file` has. `dataset` may also
-    be rows, `scorer` a function, and `tools`, `output` and `flow` what `Runtime.run` takes.
+    Args:
+        file: The experiment's TOML file. It can be left out if `keys` has a `dataset`.
+        out: The results folder. The default is `NAME-results` beside the file, or a new folder
+            in Callboard's home if there is no file.
+        nodes: The number of local worker processes.
+        on: Clusters on which to start machines, as for `--on`.
+        listen: The address at which other machines can join, as for `--listen`.
+        retry_failed: Whether to run failed trials again.
+        **keys: Keys of an experiment's file, which replace those in `file`. `dataset` may also
+            be rows, and `scorer` a function. `tools`, `output` and `flow` are as in `Runtime.run`.
+
+    Raises:
+        ExperimentError: The experiment, its dataset, its scorer or `out` cannot be used.
+
+    Example:
+        result = run_experiment("experiment.toml", out="results", repeats=3)
+        print(result.summary.arms[0].mean)
     """
     experiment = experiment_of(Path(file) if file else None, keys)
     if out is None and experiment.file:
@@ -49,7 +64,11 @@ def run_experiment(
 def report_experiment(
     out: PathLike, scorer: str | Callable[..., Any] | None = None
 ) -> ExperimentResult:
-    """Score the trials in `out` again and rewrite its results, without running any."""
+    """Score the trials in the folder `out` again and rewrite its results, without running any.
+
+    `scorer` is a scorer's name or a function. The default is the experiment's own scorer. Raises
+    `ExperimentError` if `out` holds no experiment or the scorer cannot be used.
+    """
 
     async def run() -> ExperimentResult:
         async with open_runtime(0) as runtime:

@@ -1,7 +1,7 @@
-"""Running the trials of a plan, each as one task.
+"""Runs the trials of a plan, each as one task.
 
-A task's id is on disk before the task starts. So after a kill or a power cut a trial is found
-finished, or resumable from its last step, or never started: none is lost, and none runs twice.
+A task's id is on disk before the task starts. So after a kill or a power cut, each trial is either
+finished, resumable from its last step, or not started. None is lost, and none runs twice.
 """
 
 import time
@@ -25,31 +25,33 @@ from . import call_tree
 from .arms import ReadyArm
 from .budget import ExperimentBudget
 from .fingerprint import Fingerprints
-from .store import NOT_RUN, OVER_BUDGET, Store, Trial, TrialEnd, TrialStart
+from .store import NOT_RUN, OVER_BUDGET, ExperimentStore, Trial, TrialEnd, TrialStart
 from .workspaces import Workspaces
 
 
 @dataclass
-class Runner:
+class TrialRunner:
+    """Starts or resumes trials, and stores their outcomes."""
+
     runtime: Runtime
-    store: Store
+    store: ExperimentStore
     arms: Sequence[ReadyArm]
     workspaces: Workspaces
     fingerprints: Fingerprints
-    allowance: ExperimentBudget
+    budget: ExperimentBudget
 
-    async def take_stock(self, retry_failed: bool) -> tuple[Sequence[int], int]:
-        """The positions of the trials to run, unfinished ones first; and how many are kept."""
+    async def select_trials(self, retry_failed: bool) -> tuple[Sequence[int], int]:
+        """Return the positions of the trials to run, unfinished first, and the number kept."""
         slots, kept = self.store.slots(), 0
         for task, slot in slots.items():
             self.workspaces.hold(task, slot)
         unfinished, new = array("q"), array("q")
         for trial in self.store.trials():
             if trial.is_finished:
-                again = retry_failed and trial.ending.status == "failed"
-                if not again and await self._is_current(trial):
+                retry = retry_failed and trial.ending.status == "failed"
+                if not retry and await self._is_current(trial):
                     kept += 1
-                    self.allowance.charge(trial.ending.usage)
+                    self.budget.charge(trial.ending.usage)
                     continue
             elif trial.start and self.workspaces.can_continue(trial.start.task):
                 slots.pop(trial.start.task, None)
@@ -63,18 +65,19 @@ class Runner:
                 self.store.forget_slot(task)
         return unfinished + new, kept
 
-    async def run(self, due: Sequence[int], lanes: int, advance: Callable[[], None]) -> None:
-        async def lane(positions: Iterator[int]) -> None:
+    async def run(self, due: Sequence[int], concurrency: int, advance: Callable[[], None]) -> None:
+        async def worker(positions: Iterator[int]) -> None:
             for position in positions:
                 await self._run_within_budget(self.store.trial(position))
                 advance()
 
         async with trio.open_nursery() as nursery:
             positions = iter(due)
-            for _ in range(min(lanes, len(due))):
-                nursery.start_soon(lane, positions)
+            for _ in range(min(concurrency, len(due))):
+                nursery.start_soon(worker, positions)
 
     async def _is_current(self, trial: Trial) -> bool:
+        """Return whether every agent that a finished trial called is unchanged."""
         now = partial(self.fingerprints.of_delegate, self.arms[trial.arm].resolution)
         return all([await now(path) == then for path, then in trial.ending.delegates.items()])
 
@@ -94,14 +97,14 @@ class Runner:
         return False
 
     async def _run_within_budget(self, trial: Trial) -> None:
-        if (left := await self.allowance.admit()) is not None:
-            self.allowance.settle((await self._run(trial, left)).usage)
+        if (left := await self.budget.admit()) is not None:
+            self.budget.settle((await self._run(trial, left)).usage)
         elif trial.ending is NOT_RUN:
             self.store.end(trial, OVER_BUDGET)
 
     async def _run(self, trial: Trial, left: dict[str, float]) -> TrialEnd:
         arm = self.arms[trial.arm]
-        start, result = await (self._continue if trial.start else self._start)(trial, left)
+        start, result = await (self._resume if trial.start else self._start)(trial, left)
         seconds = start.earlier + time.time() - start.time
         if result.reason == "journal":
             raise JournalError(result.error)
@@ -110,12 +113,12 @@ class Runner:
         paths = set(call_tree.delegates(tree)) if tree else set()
         status = _status(result, arm.setup.limits)
         if status != OVER_BUDGET.status and await self._used_old_delegate(start, arm, paths):
-            await self.workspaces.vacate(start.task)
+            await self.workspaces.release_after_run(start.task)
             return await self._run(replace(trial, start=None), left)
         ending = TrialEnd(
             status=status,
             answer=jsonable(result.answer),
-            error=OVER_BUDGET.error if status == OVER_BUDGET.status else _why(result),
+            error=OVER_BUDGET.error if status == OVER_BUDGET.status else _error_text(result),
             usage=result.usage,
             seconds=round(seconds, 4),
             delegates={
@@ -126,16 +129,16 @@ class Runner:
         if status == "waiting":
             await task.cancel()
         if status != OVER_BUDGET.status:
-            await self.workspaces.vacate(start.task)
+            await self.workspaces.release_after_run(start.task)
         return ending
 
     async def _start(self, trial: Trial, left: dict[str, float]) -> tuple[TrialStart, Result]:
         arm, id = self.arms[trial.arm], await client_of(self.runtime).request(ReserveId())
         start = TrialStart(task=id, resolution=arm.resolution.checksum, time=time.time())
         self.store.begin(trial, start, slot := self.workspaces.lease(id))
-        await self.store.wait_on_disk()
-        await self.workspaces.furnish(slot)
-        limits = _within(arm.setup.limits, left)
+        await self.store.wait_until_durable()
+        await self.workspaces.populate(slot)
+        limits = _capped(arm.setup.limits, left)
         setup = arm.setup_for(trial.seed, self.workspaces.folder(slot), limits)
         start = start.model_copy(update={"time": time.time()})
         opened = await client_of(self.runtime).request(
@@ -146,7 +149,7 @@ class Runner:
             return start, Result("", "failed", error=error)
         return start, await self.runtime.task(id).wait(unattended=True)
 
-    async def _continue(self, trial: Trial, left: dict[str, float]) -> tuple[TrialStart, Result]:
+    async def _resume(self, trial: Trial, left: dict[str, float]) -> tuple[TrialStart, Result]:
         assert trial.start
         arm, before = self.arms[trial.arm], trial.start
         task = self.runtime.task(before.task)
@@ -162,14 +165,16 @@ class Runner:
         if status in ("pending", "waiting", OVER_BUDGET.status) or result.reason == "journal":
             self.store.begin(trial, start, self.workspaces.lease(start.task))
             left = left | {"seconds": left["seconds"] + earlier} if "seconds" in left else left
-            await task.resume(limits=dict(_within(arm.setup.limits, left)))
+            await task.resume(limits=dict(_capped(arm.setup.limits, left)))
             result = await task.wait(unattended=True)
         return start, result
 
 
-def _within(own: Limits, left: dict[str, float]) -> Limits:
-    """A trial's limits, lowered to what is left of the whole budget."""
-    lowered = {name: min(most, getattr(own, name) or most) for name, most in left.items()}
+def _capped(own: Limits, left: dict[str, float]) -> Limits:
+    """Return a trial's limits, lowered to what remains of the experiment's budget."""
+    lowered = {
+        name: min(remaining, getattr(own, name) or remaining) for name, remaining in left.items()
+    }
     return own.model_copy(update=lowered) if lowered else own
 
 
@@ -183,5 +188,5 @@ def _status(result: Result, own: Limits) -> str:
     return OVER_BUDGET.status if is_lowered else "limit"
 
 
-def _why(result: Result) -> str:
+def _error_text(result: Result) -> str:
     return f"it would ask: {result.questions[0]['text']}" if result.questions else result.error

@@ -1,9 +1,9 @@
-"""Where trials work.
+"""The folders in which trials work.
 
-A tool node has one working directory for life, and so has an MCP server. So isolated trials lease
-numbered slots, each a folder with its own nodes and memory. When a trial ends, what it left is
-moved to a folder named after its task, and the next finds the slot as new. An unfinished trial
-keeps its slot from one run to the next. With `process` isolation, its processes are new too.
+A tool node or an MCP server cannot change its working directory. So isolated trials lease numbered
+slots, each of which is a folder with its own nodes and memory. When a trial ends, its files move to
+a folder named after its task, and the slot is empty for the next trial. An unfinished trial keeps
+its slot between runs. With `process` isolation, each trial also gets new processes.
 """
 
 import os
@@ -26,10 +26,12 @@ SHARED = 0
 
 
 class Workspaces:
+    """The slots of one experiment, and the tasks that lease them."""
+
     def __init__(self, system: System, experiment: Experiment, out: Path) -> None:
         self._system = system
         self._out, self._isolated = out, experiment.isolation != "none"
-        self._renews = experiment.isolation == "process"
+        self._restarts_processes = experiment.isolation == "process"
         self._template = experiment.workspace and located(experiment.folder, experiment.workspace)
         if self._template and not self._template.is_dir():
             raise experiment.mistake(f"there is no folder {self._template} for `workspace`.")
@@ -39,10 +41,10 @@ class Workspaces:
         self._leased: dict[str, int] = {}
 
     async def prepare(self) -> Path:
-        """The workspace in which agents are resolved.
+        """Create and return the workspace in which agents are resolved.
 
-        No trial works there. So an AGENTS.md that one writes reaches no other trial's prompt, and
-        does not make the next run take the agent for another.
+        No trial works there. So an AGENTS.md that a trial writes does not reach the prompt of
+        another trial, and does not change the agent's fingerprint in the next run.
         """
         if not self._isolated and not (folder := self.folder(SHARED)).exists():
             draft = folder.with_name(".shared")
@@ -55,16 +57,16 @@ class Workspaces:
 
     def folder(self, slot: int) -> Path:
         if slot == SHARED:
-            return kept_in(self._out, f"shared-{self.checksum[:8]}".removesuffix("-"))
+            return saved_workspace(self._out, f"shared-{self.checksum[:8]}".removesuffix("-"))
         return self._out / ".slots" / str(slot)
 
     def hold(self, task: str, slot: int) -> None:
-        """Note a lease of an earlier run."""
+        """Restore a lease from an earlier run."""
         self._leased[task] = slot
         self.folder(slot).mkdir(parents=True, exist_ok=True)
 
     def can_continue(self, task: str) -> bool:
-        """Whether its files are still where it left them."""
+        """Return whether a task's files are still where it left them."""
         return task in self._leased or not self._isolated
 
     def lease(self, task: str) -> int:
@@ -76,16 +78,17 @@ class Workspaces:
             self._leased[task] = next(slot for slot in free if not any(self.folder(slot).glob("*")))
         return self._leased[task]
 
-    async def furnish(self, slot: int) -> None:
+    async def populate(self, slot: int) -> None:
+        """Give a slot the files that each trial starts with, and an empty memory."""
         if slot != SHARED:
             memory_file(self.folder(slot)).unlink(missing_ok=True)
             await self._copy_template(self.folder(slot))
-        if self._renews:
+        if self._restarts_processes:
             await restart_servers(self._system, str(self.folder(slot)))
 
-    async def vacate(self, task: str) -> None:
-        """`release`, for a trial that has just run."""
-        if self._renews and (slot := self._leased.get(task)):
+    async def release_after_run(self, task: str) -> None:
+        """Release a task's slot. With `process` isolation, first kill the slot's processes."""
+        if self._restarts_processes and (slot := self._leased.get(task)):
             processes, folder = self._system.processes, str(self.folder(slot))
             for process in processes.current():
                 if process.node.cwd == folder:
@@ -93,13 +96,16 @@ class Workspaces:
         self.release(task)
 
     def release(self, task: str) -> bool:
-        """Whether the slot is free. One that cannot be emptied, or has been deleted, is not."""
+        """Move a task's files out of its slot, and return whether the slot is now free.
+
+        A slot that cannot be emptied, or that has been deleted, is not free.
+        """
         if slot := self._leased.get(task):
             folder = self.folder(slot)
             memory_file(folder).unlink(missing_ok=True)
             with suppress(OSError):
                 for name in os.listdir(folder):
-                    (kept := kept_in(self._out, task)).mkdir(parents=True, exist_ok=True)
+                    (kept := saved_workspace(self._out, task)).mkdir(parents=True, exist_ok=True)
                     (folder / name).rename(kept / name)
                 del self._leased[task]
         return task not in self._leased
@@ -112,6 +118,6 @@ class Workspaces:
             )
 
 
-def kept_in(out: Path, name: str) -> Path:
-    """The folder with what a task left, which exists only if it left anything."""
+def saved_workspace(out: Path, name: str) -> Path:
+    """Return the folder of the files that a task left. It exists only if the task left any."""
     return out / "workspaces" / name
