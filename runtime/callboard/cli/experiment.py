@@ -44,7 +44,7 @@ def run(
     given = {"model": model, "concurrency": concurrency}
     experiment = experiment_of(file, {key: value for key, value in given.items() if value})
     if model and "model" in experiment.grid:
-        raise experiment.mistake("its grid names the models. Edit that, or leave out --model.")
+        raise experiment.error("its grid names the models. Edit that, or leave out --model.")
     work = partial(
         run_trials_and_report,
         experiment=experiment,

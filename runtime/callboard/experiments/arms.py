@@ -1,4 +1,4 @@
-"""An arm, checked and resolved once, so that a mistake stops the experiment before any trial."""
+"""Checks and resolves each arm once, so that an error stops the experiment before any trial."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,15 +32,17 @@ from ..client.service_client import client_of
 from ..journal.records import Setup
 from ..supervisor.resolve import model_of
 from .fingerprint import Fingerprints
-from .grid import Arm, plain
+from .grid import Arm, to_plain
 from .spec import Experiment, located
 from .store import key_of
 
-_INCIDENTAL: dict[str, Any] = {"resolve": True, "job": {"workspace", "model", "placement"}}
+_NOT_IN_KEY: dict[str, Any] = {"resolve": True, "job": {"workspace", "model", "placement"}}
 
 
 @dataclass(frozen=True)
-class ReadyArm:
+class ResolvedArm:
+    """An arm whose options have been checked and whose agent has been resolved."""
+
     arm: Arm
     setup: Setup
     resolution: Resolution
@@ -57,9 +59,10 @@ class ReadyArm:
 
     def keyed_options(self) -> dict[str, Any]:
         """Return the options that are part of `key`, as JSON data."""
-        return self.setup.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True)
+        return self.setup.model_dump(mode="json", exclude=_NOT_IN_KEY, exclude_defaults=True)
 
     def setup_for(self, seed: int, workspace: Path, limits: Limits) -> Setup:
+        """Return the setup of one trial, with its own seeds, workspace and limits."""
         job = self.setup.job
         if job.settings.seed is not None:
             seed = derive_seed(job.settings.seed, str(seed))
@@ -71,23 +74,26 @@ class ReadyArm:
         return self.setup.model_copy(update={"job": job.model_copy(update=own), "limits": limits})
 
 
-async def ready(
+async def resolve_arm(
     runtime: Runtime, experiment: Experiment, arm: Arm, workspace: Path, fingerprints: Fingerprints
-) -> ReadyArm:
-    """Raises `ExperimentError`, or `ResolutionError` with the codes of the resolver's problems."""
+) -> ResolvedArm:
+    """Check and resolve an arm.
+
+    Raises `ExperimentError`, or `ResolutionError` with the codes of the resolver's problems.
+    """
     try:
         setup = await _setup(runtime, experiment, arm, workspace)
     except (ResolutionError, ModelError, TypeError, ValidationError) as error:
         problem = explain(error) if isinstance(error, ValidationError) else error
-        raise experiment.mistake(f"in the arm {arm.label!r}: {problem}") from None
+        raise experiment.error(f"in the arm {arm.label!r}: {problem}") from None
     resolution = await resolve_request(runtime, setup.resolve)
-    if problem := _wrong_option(resolution):
-        raise experiment.mistake(f"in the arm {arm.label!r}: {problem}.")
+    if problem := _flow_option_error(resolution):
+        raise experiment.error(f"in the arm {arm.label!r}: {problem}.")
     model = _model(setup, resolution)
     about = {
         "label": arm.label,
         "values": arm.values,
-        "options": plain(arm.options),
+        "options": to_plain(arm.options),
         "agent": resolution.agent,
         "model": model,
         "flow": resolution.flow.id,
@@ -97,11 +103,11 @@ async def ready(
         "warnings": [warning.message for warning in resolution.warnings],
     }
     fingerprint = fingerprints.fingerprint(resolution)
-    return ReadyArm(arm, setup, resolution, _identity(model), fingerprint, about)
+    return ResolvedArm(arm, setup, resolution, _identity(model), fingerprint, about)
 
 
-def model_near(folder: Path, model: str) -> str:
-    """A model's name, with any file in it taken to be relative to `folder`."""
+def resolve_model_path(folder: Path, model: str) -> str:
+    """Return a model's name, with the file in it, if any, resolved against `folder`."""
     kind, _, source = model.partition(":")
     is_file = kind == "script" or (kind == "local" and source.lower().endswith(".gguf"))
     return f"{kind}:{located(folder, source)}" if source and is_file else model
@@ -111,7 +117,7 @@ async def _setup(runtime: Runtime, experiment: Experiment, arm: Arm, workspace: 
     given = {**arm.options, "cwd": workspace}
     faults = given.pop("faults", None)
     given["flow"] = _flow(given.get("flow"), given.pop("options", {}))
-    given["model"] = model_near(experiment.folder, str(given.get("model", "")))
+    given["model"] = resolve_model_path(experiment.folder, str(given.get("model", "")))
     options = cast(RunOptions, given)
     job = await job_options(runtime, options)
     job["faults"] = validate_option(Faults, "faults", faults) if faults else None
@@ -136,14 +142,14 @@ def _flow(flow: Any, options: Mapping[str, Any]) -> Flow | None:
     return None
 
 
-def _wrong_option(resolution: Resolution) -> str:
+def _flow_option_error(resolution: Resolution) -> str:
     choice = resolution.flow
     schema = next((flow.options for flow in resolution.flows if flow.id == choice.id), {})
     own = schema.get("properties", {})
     if unknown := choice.options.keys() - {*own, *LIMITS, "model"}:
         has = ", ".join(own) or "none"
         return f"the flow {choice.id} has no option {min(unknown)!r}; its options: {has}"
-    error = best_match(Draft202012Validator(schema).iter_errors(plain(choice.options)))
+    error = best_match(Draft202012Validator(schema).iter_errors(to_plain(choice.options)))
     return f"the options of the flow {choice.id}: {error.message}" if error else ""
 
 
@@ -157,6 +163,6 @@ def _model(setup: Setup, resolution: Resolution) -> str:
 
 
 def _identity(model: str) -> str:
-    """A script or a GGUF file is its contents, wherever it lies."""
+    """Return the checksum of a script or a GGUF file, or the name of any other model."""
     kind, _, source = model.partition(":")
     return (kind in ("script", "local") and mark_of(Path(source))) or model

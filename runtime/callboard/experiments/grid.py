@@ -1,4 +1,4 @@
-"""From a grid to its arms: one for each combination of its values. No I/O."""
+"""Expands a grid into arms, one for each combination of its values. It does no I/O."""
 
 import json
 import math
@@ -15,22 +15,24 @@ from callboard_actors.protocol.chat import Settings
 from .spec import OPTIONS, TABLES, Experiment, suggestion
 
 MAX_ARMS = 1000
-_LONGEST_LABEL = 40
+_MAX_LABEL_LENGTH = 40
 
 
 @dataclass(frozen=True)
 class Arm:
+    """One combination of the grid's values."""
+
     label: str
     values: dict[str, Any]
-    """Its value for each key of the grid, as JSON."""
+    """The arm's value for each key of the grid, as JSON data."""
     options: dict[str, Any]
-    """All that its trials are run with."""
+    """All options of the arm's trials, including those that every arm shares."""
 
 
 def arms_of(experiment: Experiment) -> list[Arm]:
     axes = dict(_axes(experiment, experiment.grid))
     if (count := math.prod(map(len, axes.values()))) > MAX_ARMS:
-        raise experiment.mistake(f"the grid has {count:,} arms, and the most is {MAX_ARMS:,}.")
+        raise experiment.error(f"the grid has {count:,} arms, and the most is {MAX_ARMS:,}.")
     labelled = [
         list(zip(values, _labels(key, values), strict=True)) for key, values in axes.items()
     ]
@@ -41,37 +43,37 @@ def arms_of(experiment: Experiment) -> list[Arm]:
         for key, value in [*experiment.common.items(), *chosen.items()]:
             _set(experiment, options, key, value)
         label = ", ".join(label for _, label in choice if label) or "all trials"
-        arms.append(Arm(label, {key: plain(value) for key, value in chosen.items()}, options))
+        arms.append(Arm(label, {key: to_plain(value) for key, value in chosen.items()}, options))
     return arms
 
 
-def plain(value: Any) -> Any:
-    """An option as JSON. A function or a class is its name."""
+def to_plain(value: Any) -> Any:
+    """Return an option as JSON data. A function or a class becomes its name."""
     if isinstance(value, Flow):
         options = choice_of(value).options
-        return {"id": value.id, **plain(options)} if options else value.id
+        return {"id": value.id, **to_plain(options)} if options else value.id
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_plain(item) for item in value]
     return getattr(value, "__name__", type(value).__name__) if callable(value) else jsonable(value)
 
 
 def _axes(
-    experiment: Experiment, grid: Mapping[str, Any], within: str = ""
+    experiment: Experiment, grid: Mapping[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, list[Any]]]:
-    """TOML reads `settings.temperature = [0, 1]` as a table, which is undone here."""
+    """Yield each key with its values. TOML reads a dotted key as a table, which is flattened."""
     for name, values in grid.items():
-        key = within + name
+        key = prefix + name
         if key.partition(".")[0] not in OPTIONS and key not in Settings.model_fields:
-            cure = suggestion(key, [*OPTIONS, *Settings.model_fields])
-            raise experiment.mistake(f"the grid cannot vary {key!r}. {cure}")
-        if isinstance(values, Mapping) and not within:
+            hint = suggestion(key, [*OPTIONS, *Settings.model_fields])
+            raise experiment.error(f"the grid cannot vary {key!r}. {hint}")
+        if isinstance(values, Mapping) and not prefix:
             yield from _axes(experiment, values, f"{key}.")
         elif isinstance(values, list | tuple | range) and values:
             yield key, list(values)
         else:
-            raise experiment.mistake(f"grid.{key} must be a list of values, with at least one.")
+            raise experiment.error(f"grid.{key} must be a list of values, with at least one.")
 
 
 def _set(experiment: Experiment, options: dict[str, Any], key: str, value: Any) -> None:
@@ -79,33 +81,33 @@ def _set(experiment: Experiment, options: dict[str, Any], key: str, value: Any) 
     if key in Settings.model_fields:
         option, part = "settings", key
     if part and option not in TABLES:
-        raise experiment.mistake(f"{key}: only {', '.join(TABLES)} have parts.")
+        raise experiment.error(f"{key}: only {', '.join(TABLES)} have parts.")
     if option not in TABLES:
         options[option] = value
     elif part or isinstance(value, Mapping):
         options[option] = {**options.get(option, {}), **({part: value} if part else value)}
     else:
-        raise experiment.mistake(f"{key} takes a table, such as {{ name = 1 }}, not {value!r}.")
+        raise experiment.error(f"{key} takes a table, such as {{ name = 1 }}, not {value!r}.")
 
 
 def _labels(key: str, values: list[Any]) -> list[str]:
-    """Short, and each different. A key that does not vary tells no arms apart."""
+    """Return a short, unique label for each value. A key that does not vary needs no label."""
     if len(values) == 1 and key not in ("agent", "flow"):
         return [""]
     prefix = "" if key in ("agent", "model", "flow") else f"{key.rpartition('.')[2]}="
-    texts = (_words(plain(value)) for value in values)
-    short = [t if len(t) <= _LONGEST_LABEL else f"{t[: _LONGEST_LABEL - 1]}…" for t in texts]
+    texts = (_label_text(to_plain(value)) for value in values)
+    short = [t if len(t) <= _MAX_LABEL_LENGTH else f"{t[: _MAX_LABEL_LENGTH - 1]}…" for t in texts]
     counts = Counter(short)
     return [
-        f"{prefix}{text}" + f" #{number}" * (counts[text] > 1)
+        f"{prefix}{text} #{number}" if counts[text] > 1 else f"{prefix}{text}"
         for number, text in enumerate(short, 1)
     ]
 
 
-def _words(value: Any) -> str:
+def _label_text(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = (_words(v) if k == "id" else f"{k}:{_words(v)}" for k, v in value.items())
+        pairs = (_label_text(v) if k == "id" else f"{k}:{_label_text(v)}" for k, v in value.items())
         return " ".join(pairs) or "none"
     if isinstance(value, list):
-        return "+".join(map(_words, value)) or "none"
+        return "+".join(map(_label_text, value)) or "none"
     return (" ".join(value.split()) or "none") if isinstance(value, str) else json.dumps(value)

@@ -32,7 +32,7 @@ from ..journal.store import path_of
 from ..plugins.records import BUILT_IN, FOLDERS
 from ..plugins.store import snapshots
 from ..plugins.store.project_snapshots import MANIFEST
-from .arms import ReadyArm
+from .arms import ResolvedArm
 from .errors import ExperimentError
 from .fingerprint import Fingerprints, built_in_catalogs, declarations, is_package_file
 from .keys import case_key, numbered, trial_hash
@@ -59,7 +59,7 @@ Installation = dict[str, str]
 
 async def migrate_keys(
     store: ExperimentStore,
-    arms: Sequence[ReadyArm],
+    arms: Sequence[ResolvedArm],
     fingerprints: Fingerprints,
     isolation: str,
     workspace_checksum: str,
@@ -100,7 +100,7 @@ class _LegacyFingerprints:
         self._checksum_of = cache(_plugin_checksum)
         self._known: dict[str, list[str]] = {}
 
-    def arm_keys(self, arm: ReadyArm) -> list[str]:
+    def arm_keys(self, arm: ResolvedArm) -> list[str]:
         options = arm.keyed_options()
         if check := options["job"].get("output", {}).get("check"):
             number = check["code"]["name"].rpartition("#")[2]

@@ -8,7 +8,7 @@ from callboard_actors.flows.calls import derive_seed
 
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
-from .arms import ReadyArm, ready
+from .arms import ResolvedArm, resolve_arm
 from .budget import ExperimentBudget
 from .dataset import Case, read_cases
 from .fingerprint import Fingerprints
@@ -37,12 +37,12 @@ async def run_trials_and_report(
     workspaces = Workspaces(client_of(runtime).system, experiment, out)
     for folder in experiment.marketplaces:
         if out.is_relative_to(folder) and (folder / "plugin.json").exists():
-            raise experiment.mistake(f"{out} is inside the plugin. Put the results elsewhere.")
+            raise experiment.error(f"{out} is inside the plugin. Put the results elsewhere.")
     with open_store(out, create=True) as store:
         workspace = await workspaces.prepare()
         fingerprints = Fingerprints(client_of(runtime).system, str(workspace))
         resolved_arms = [
-            await ready(runtime, experiment, arm, workspace, fingerprints) for arm in arms
+            await resolve_arm(runtime, experiment, arm, workspace, fingerprints) for arm in arms
         ]
         _plan(store, experiment, resolved_arms, scorer, workspaces)
         await migrate_keys(
@@ -87,7 +87,7 @@ def _has_dataset(experiment: Experiment) -> bool:
 def _plan(
     store: ExperimentStore,
     experiment: Experiment,
-    arms: list[ReadyArm],
+    arms: list[ResolvedArm],
     scorer: Scorer,
     workspaces: Workspaces,
 ) -> None:
@@ -106,7 +106,7 @@ def _plan(
         store.clear_plan()
         for cases, case in enumerate(read_cases(experiment), 1):
             if cases * experiment.repeats * len(arms) > MAX_TRIALS:
-                raise experiment.mistake(f"it has over {MAX_TRIALS:,} trials. Split it up.")
+                raise experiment.error(f"it has over {MAX_TRIALS:,} trials. Split it up.")
             scorer.check(case)
             store.add_case(case, trials_of(case.case))
         is_shared = experiment.isolation == "none"

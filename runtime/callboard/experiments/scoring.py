@@ -17,7 +17,7 @@ from callboard_actors.execution.run import explain
 from callboard_actors.models.names import choose_model
 
 from ..client.runtime import Runtime
-from .arms import model_near
+from .arms import resolve_model_path
 from .dataset import LocatedCase, invalid
 from .errors import ExperimentError
 from .judge import Judge
@@ -58,7 +58,7 @@ def scorer_of(scorer: str | Callable[..., Any], folder: Path) -> Scorer:
     if (name := scorer.strip().lower()) in BUILT_IN:
         return Scorer(name)
     if name.startswith("judge:"):
-        model = choose_model(model_near(folder, scorer.strip().partition(":")[2]))
+        model = choose_model(resolve_model_path(folder, scorer.strip().partition(":")[2]))
         return Scorer(f"judge:{model}", judge=model)
     file, _, function = scorer.strip().rpartition(":")
     if not file.endswith(".py"):

@@ -72,9 +72,9 @@ class Experiment(Data, extra="forbid"):
         many = self.marketplace if isinstance(self.marketplace, list) else [self.marketplace]
         return [located(self.folder, path) for path in many]
 
-    def mistake(self, problem: str) -> ExperimentError:
+    def error(self, problem: str) -> ExperimentError:
         """Return an error for `problem` that names the experiment's file."""
-        return _mistake(self.file, problem)
+        return _error(self.file, problem)
 
 
 def located(folder: Path, path: str | Path) -> Path:
@@ -92,12 +92,12 @@ def experiment_of(file: Path | None, given: Mapping[str, Any]) -> Experiment:
     known = [*(Experiment.model_fields.keys() - {"common", "file"}), *OPTIONS]
     for key in fields:
         if key not in known:
-            raise _mistake(file, f"there is no key {key!r}. {suggestion(key, known)}")
+            raise _error(file, f"there is no key {key!r}. {suggestion(key, known)}")
     common = {key: fields.pop(key) for key in OPTIONS if key in fields}
     try:
         return Experiment(**fields, common=common, file=file)
     except ValidationError as error:
-        raise _mistake(file, f"{explain(error)}. See docs/experiments.md.") from None
+        raise _error(file, f"{explain(error)}. See docs/experiments.md.") from None
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
@@ -109,12 +109,12 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 def _read(file: Path) -> dict[str, Any]:
     with reading(file), file.open(encoding="utf-8-sig") as lines:
         if len(text := lines.read(MAX_FILE + 1)) > MAX_FILE:
-            raise _mistake(file, "it is over 1 MiB. Keep the cases in a file of their own.")
+            raise _error(file, "it is over 1 MiB. Keep the cases in a file of their own.")
         try:
             return tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
-            raise _mistake(file, f"it is not valid TOML: {error}.") from None
+            raise _error(file, f"it is not valid TOML: {error}.") from None
 
 
-def _mistake(file: Path | None, problem: str) -> ExperimentError:
+def _error(file: Path | None, problem: str) -> ExperimentError:
     return ExperimentError(f"{file or 'The experiment'}: {problem}")

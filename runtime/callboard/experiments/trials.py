@@ -22,7 +22,7 @@ from ..client.task import Result
 from ..journal.records import JournalError, UnknownTask
 from ..supervisor.messages import GetTaskResolution, ReserveId, StartTask
 from . import call_tree
-from .arms import ReadyArm
+from .arms import ResolvedArm
 from .budget import ExperimentBudget
 from .fingerprint import Fingerprints
 from .store import NOT_RUN, OVER_BUDGET, ExperimentStore, Trial, TrialEnd, TrialStart
@@ -35,7 +35,7 @@ class TrialRunner:
 
     runtime: Runtime
     store: ExperimentStore
-    arms: Sequence[ReadyArm]
+    arms: Sequence[ResolvedArm]
     workspaces: Workspaces
     fingerprints: Fingerprints
     budget: ExperimentBudget
@@ -81,7 +81,9 @@ class TrialRunner:
         now = partial(self.fingerprints.of_delegate, self.arms[trial.arm].resolution)
         return all([await now(path) == then for path, then in trial.ending.delegates.items()])
 
-    async def _used_old_delegate(self, start: TrialStart, arm: ReadyArm, paths: set[str]) -> bool:
+    async def _used_old_delegate(
+        self, start: TrialStart, arm: ResolvedArm, paths: set[str]
+    ) -> bool:
         """Return whether a resumed trial called an agent that has been edited since it started.
 
         A task keeps the snapshots that it started with, so it does not see such an edit.

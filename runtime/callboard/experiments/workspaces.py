@@ -34,9 +34,9 @@ class Workspaces:
         self._restarts_processes = experiment.isolation == "process"
         self._template = experiment.workspace and located(experiment.folder, experiment.workspace)
         if self._template and not self._template.is_dir():
-            raise experiment.mistake(f"there is no folder {self._template} for `workspace`.")
+            raise experiment.error(f"there is no folder {self._template} for `workspace`.")
         if self._template and out.is_relative_to(self._template):
-            raise experiment.mistake(f"{out} is inside `workspace`. Put the results elsewhere.")
+            raise experiment.error(f"{out} is inside `workspace`. Put the results elsewhere.")
         self.checksum = checksum_of(self._template) if self._template else ""
         self._leased: dict[str, int] = {}
 
