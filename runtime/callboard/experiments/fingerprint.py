@@ -22,11 +22,12 @@ from callboard_actors.protocol.builtin_ids import PROJECT_PACKAGE
 from callboard_actors.protocol.specs import Resolution, ResolveChild
 
 from ..journal import relocation
+from ..plugins import file_tree
+from ..plugins.formats.project.plugin import MANIFEST, read_project_manifest
 from ..plugins.paths import BUILT_IN_ROOT
-from ..plugins.records import BUILT_IN, FOLDERS
-from ..plugins.resolution.loader import Records
+from ..plugins.records import BUILT_IN, FOLDER_MARKETPLACES
 from ..plugins.store import snapshots
-from ..plugins.store.project_snapshots import MANIFEST, read_project_manifest
+from ..plugins.store.record_cache import RecordCache
 from ..supervisor.resolve import resolve
 from .store import key_of
 
@@ -43,7 +44,7 @@ class Fingerprints:
         self._system, self._workspace = system, workspace
         self._checksum_of = cache(snapshots.checksum_of)
         self._project_checksum = cache(_project_checksum)
-        self._marketplace = cache(Records().text_of)
+        self._marketplace = cache(RecordCache().read_static)
         self._delegates: dict[tuple[str, str], Resolution | None] = {}
         self._fingerprints: dict[str, str] = {}
 
@@ -99,7 +100,9 @@ class Fingerprints:
             if use["marketplace"] == BUILT_IN:
                 use.pop("version", None)
         plugins = [
-            (self._project_checksum if marketplace in FOLDERS else self._checksum_of)(Path(root))
+            (self._project_checksum if marketplace in FOLDER_MARKETPLACES else self._checksum_of)(
+                Path(root)
+            )
             for marketplace, _, _, root in self.plugin_folders(resolution)
             if root and marketplace != BUILT_IN
         ]
@@ -162,8 +165,8 @@ def _project_checksum(root: Path) -> str:
     """Return a checksum of a project's snapshot that is the same whichever release wrote it."""
     generated = PROJECT_PACKAGE, legacy_paths.PROJECT_PACKAGE
     files = [
-        (entry.name, snapshots.fingerprint(root, entry))
-        for entry in snapshots.walk(root)
+        (entry.name, file_tree.fingerprint(root, entry))
+        for entry in file_tree.walk(root)
         if entry.name != MANIFEST
         and not (is_package_file(entry.name) and (root / entry.name).read_bytes() in generated)
     ]

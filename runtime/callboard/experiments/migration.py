@@ -29,9 +29,10 @@ from callboard_actors.protocol.specs import Resolution
 from ..journal import relocation
 from ..journal.records import journal_of
 from ..journal.store import path_of
-from ..plugins.records import BUILT_IN, FOLDERS
+from ..plugins import file_tree
+from ..plugins.formats.project.plugin import MANIFEST
+from ..plugins.records import BUILT_IN, FOLDER_MARKETPLACES
 from ..plugins.store import snapshots
-from ..plugins.store.project_snapshots import MANIFEST
 from .arms import ResolvedArm
 from .errors import ExperimentError
 from .fingerprint import Fingerprints, built_in_catalogs, declarations, is_package_file
@@ -142,14 +143,16 @@ def _plugin_checksum(marketplace: str, id: str, root: str) -> str:
         return _BUILT_IN_CHECKSUMS.get(id, "")
     if not root:
         return ""
-    return (_project_checksum if marketplace in FOLDERS else snapshots.checksum_of)(Path(root))
+    return (_project_checksum if marketplace in FOLDER_MARKETPLACES else snapshots.checksum_of)(
+        Path(root)
+    )
 
 
 def _project_checksum(root: Path) -> str:
     """Return the checksum that a project's snapshot would have if 0.1.0 had written it."""
     digest = hashlib.sha256()
-    for entry in snapshots.walk(root):
-        file, content = root / entry.name, snapshots.fingerprint(root, entry)
+    for entry in file_tree.walk(root):
+        file, content = root / entry.name, file_tree.fingerprint(root, entry)
         if entry.name == MANIFEST:
             data = file.read_bytes()
             for id, module_path in _MODULE_PATHS.items():

@@ -14,20 +14,23 @@ from callboard_actors.execution.environment import looks_secret
 from callboard_actors.protocol.specs import Problem, Resolution, Resolve
 
 from . import reports
+from .formats.code_detection import changes, digest
 from .formats.project.config import ProjectConfig
 from .formats.project.folder import PROJECT, ProjectFolder
+from .formats.project.plugin import python_files, record_of
+from .paths import PROJECT_FOLDER_NAMES
 from .records import BUILT_IN, PluginError, PluginRecord
 from .reports import CommandReport
-from .resolution.loader import Loader, Records
+from .resolution.loader import Loader
 from .resolution.lookup import Library
-from .resolution.project_discovery import NAMES, has_project_files, model_in
+from .resolution.project_discovery import has_project_files, model_in
 from .resolution.project_scan import ProjectScan
 from .store import install
 from .store.index import read_index
-from .store.project_snapshots import python_files, record_of, snapshot_project
+from .store.project_snapshots import snapshot_project
 from .store.project_trust import record_trust, trusted_code, withdraw_trust
+from .store.record_cache import RecordCache
 from .store.snapshots import Leases
-from .store.trust import changes, digest
 
 
 def new(folder: Path) -> CommandReport:
@@ -67,7 +70,7 @@ async def trust(name: str, confirm: Callable[[list[str]], None]) -> CommandRepor
             described = await Loader(system, leases).describe(
                 marketplace.name, marketplace.snapshot
             )
-        Records().keep(described)
+        RecordCache().put(described)
         install.trust(review)
     data = {
         "marketplace": marketplace.name,
@@ -90,7 +93,7 @@ def uninstall(name: str) -> CommandReport:
 
 
 def plugins(workspace: str) -> CommandReport:
-    records = Records()
+    records = RecordCache()
     marketplaces = [(BUILT_IN, "", True, False)] + [
         (entry.name, entry.snapshot, bool(entry.trusted_code), bool(entry.held))
         for _, entry in sorted(read_index().marketplaces.items())
@@ -98,7 +101,7 @@ def plugins(workspace: str) -> CommandReport:
     rows = [
         reports.plugin_row(plugin, trusted, held)
         for name, snapshot, trusted, held in marketplaces
-        for plugin in records.text_of(name, snapshot).plugins
+        for plugin in records.read_static(name, snapshot).plugins
     ]
     warnings: Sequence[Problem] = ()
     if has_project_files(workspace):
@@ -135,7 +138,7 @@ async def save_agent(id: str, request: Resolve) -> CommandReport:
     async with _library(()) as (system, library):
         resolution = await _resolution(system, request)
     parent = library.agent(resolution.agent)
-    ref = install.save_agent(id, parent, request.add, request.remove)
+    ref = install.save_agent(id, parent.with_changes(request.add, request.remove))
     lines = [f"Saved {ref}. Use it with `callboard run --agent {ref}`."]
     return CommandReport({"agent": ref, "parent": parent.ref}, lines, resolution.warnings)
 
@@ -165,8 +168,8 @@ def workspace_named(name: str) -> Path | None:
     """Return the workspace that an argument names, or None if it names a marketplace."""
     path = Path(os.path.realpath(os.path.expanduser(name)))
     if name.startswith((".", "/", "~")):
-        return path.parent if path.name in NAMES else path
-    has_folder = any((path / folder).is_dir() for folder in NAMES)
+        return path.parent if path.name in PROJECT_FOLDER_NAMES else path
+    has_folder = any((path / folder).is_dir() for folder in PROJECT_FOLDER_NAMES)
     return path if has_folder and name not in read_index().marketplaces else None
 
 
@@ -177,7 +180,9 @@ def is_only_a_project(path: Path) -> bool:
     try:
         check_is_marketplace(path)
     except PluginError:
-        return path.name in NAMES or any((path / folder).is_dir() for folder in NAMES)
+        return path.name in PROJECT_FOLDER_NAMES or any(
+            (path / folder).is_dir() for folder in PROJECT_FOLDER_NAMES
+        )
     return False
 
 
@@ -213,7 +218,7 @@ async def trust_project(workspace: Path, confirm: Callable[[list[str]], None]) -
     if project.path is None:
         raise PluginError.of(
             "project_not_found",
-            f"{workspace} has no {' or '.join(NAMES)} folder to trust. "
+            f"{workspace} has no {' or '.join(PROJECT_FOLDER_NAMES)} folder to trust. "
             "To trust a marketplace, install it first and then give its name.",
         )
     code, before = project.code(scan.config), trusted_code(workspace)

@@ -1,8 +1,5 @@
-"""Where the store keeps things, and how they are made to outlast a power cut."""
+"""The locations of the built-in marketplace, the plugin store and a project's files."""
 
-import os
-import stat
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from callboard_actors.config.atomic_write import sync_folder
@@ -10,10 +7,13 @@ from callboard_actors.config.home import state_dir
 
 BUILT_IN_ROOT = Path(__file__).resolve().parent.parent / "builtin"
 
-_SYNCS_AT_ONCE = 16
+PROJECT_FOLDER_NAMES = (".callboard", ".flux-cli")
+"""The names that a project folder can have, in order of precedence."""
+INSTRUCTION_FILES = ("AGENT.md", "AGENTS.md", "AGENT.MD")
 
 
 def store_folder(name: str = "") -> Path:
+    """Return the plugin store, or its subfolder `name`, and create it if necessary."""
     folder = state_dir("plugins").resolve() / name
     if not folder.is_dir():
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -22,25 +22,5 @@ def store_folder(name: str = "") -> Path:
 
 
 def data_folder(marketplace: str, plugin: str) -> Path:
-    """A plugin's PLUGIN_DATA, which outlives its updates. It is made when first needed."""
+    """Return a plugin's `PLUGIN_DATA`, which survives updates. It is created on first use."""
     return store_folder("data") / marketplace / plugin
-
-
-def sync_tree(root: Path) -> None:
-    """Put all that is in a folder on the disk. Syncs that wait together share their flushes."""
-    paths = [str(root)]
-    for folder, folders, files in os.walk(root):
-        paths += (f"{folder}/{name}" for name in folders + files)
-    shares = (paths[first::_SYNCS_AT_ONCE] for first in range(_SYNCS_AT_ONCE))
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list(threads.map(_sync_each, filter(None, shares)))
-
-
-def _sync_each(paths: list[str]) -> None:
-    for path in paths:
-        mode = os.lstat(path).st_mode
-        if stat.S_ISDIR(mode):
-            sync_folder(Path(path))
-        elif stat.S_ISREG(mode):
-            with open(path, "rb", buffering=0) as file:
-                os.fsync(file)

@@ -17,7 +17,7 @@ from callboard_bus import CallboardError, Data
 
 BUILT_IN = "callboard"
 USER = "user"
-FOLDERS = (".user", ".project")
+FOLDER_MARKETPLACES = (".user", ".project")
 """The marketplace names of the user's and the project's folders. No other can use them."""
 CORE = "core"
 EXTENSION = "ai.iowarp.clio"

@@ -41,3 +41,8 @@ def without(references: Iterable[str], others: Iterable[str]) -> list[str]:
     """Return the `references` whose plugin id does not occur in `others`."""
     ids = {Reference.parse(text).id for text in others}
     return [text for text in references if Reference.parse(text).id not in ids]
+
+
+def major(version: str) -> str:
+    """Return the major part of a version, such as `1` for `v1.2.3`."""
+    return version.removeprefix("v").partition(".")[0]

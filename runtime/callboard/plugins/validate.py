@@ -8,11 +8,11 @@ from callboard_actors.protocol.specs import Inline, Problem, Resolve
 
 from .records import Marketplace
 from .resolution.environment import resolve_plan
-from .resolution.loader import Loader, take_snapshot
+from .resolution.loader import Loader
 from .resolution.lookup import Library
 from .resolution.request import plan_agent
 from .store.index import read_index
-from .store.snapshots import Leases
+from .store.snapshots import Leases, take_snapshot
 
 
 async def check(system: System, folder: Path, workspace: str) -> tuple[Marketplace, list[Problem]]:

@@ -216,7 +216,7 @@ def test_a_name_is_not_taken_over_by_another_source(lab, tmp_path):
     plugin(tmp_path / "other/lab", "p")
     with pytest.raises(PluginError, match="already installed"):
         install.install(str(tmp_path / "other/lab"))
-    with pytest.raises(PluginError, match="Callboard's own"):
+    with pytest.raises(PluginError, match="reserved by Callboard"):
         install.install(str(plugin(tmp_path, "callboard")))
 
 
@@ -225,7 +225,7 @@ def test_a_marketplace_past_a_limit_is_refused_before_anything_is_copied(
     lab, monkeypatch, limit, value
 ):
     monkeypatch.setattr(snapshots, f"MAX_{limit}", value)
-    with pytest.raises(PluginError, match="past the limits"):
+    with pytest.raises(PluginError, match="exceeds the limits"):
         install.install(str(lab))
     assert os.listdir(store_folder("snapshots")) == []
 

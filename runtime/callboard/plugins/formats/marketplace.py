@@ -6,9 +6,9 @@ from pathlib import Path, PurePath
 
 from ..paths import data_folder
 from ..records import EXTENSION, Marketplace, PluginRecord
-from ..store.trust import needs_trust
 from . import content, manifest
 from .claude import marketplace as claude
+from .code_detection import needs_trust
 from .detection import CLAUDE_MANIFEST, CLAUDE_MARKETPLACE, MANIFEST, MARKETPLACE
 from .folder import Folder, InvalidFile, string
 from .mcp_config import read_servers

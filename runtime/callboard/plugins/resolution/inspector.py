@@ -27,7 +27,7 @@ from callboard_bus import Data, Message
 
 from ..formats.folder import Folder, InvalidFile, explain
 from ..formats.tool_names import FLUX_NAMES
-from ..records import EXTENSION, FOLDERS, PluginRecord, SubagentRecord
+from ..records import EXTENSION, FOLDER_MARKETPLACES, PluginRecord, SubagentRecord
 
 _FATAL = ("plugin_declaration_conflict", "prompt_file_missing")
 
@@ -133,7 +133,9 @@ class _PluginDescription:
             self.update(flows=(*plugin.flows, value.spec(code, plugin.id)))
         elif isinstance(value, Plugin) or _is_subclass(value, Plugin):
             self.add_declaration(file, value)
-        elif plugin.marketplace in FOLDERS and (updated := _from_project(value, code, plugin)):
+        elif plugin.marketplace in FOLDER_MARKETPLACES and (
+            updated := _from_project(value, code, plugin)
+        ):
             self.plugin = updated
         else:
             return

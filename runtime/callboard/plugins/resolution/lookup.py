@@ -1,14 +1,14 @@
 """Looks up plugins and agents by reference in the available marketplaces."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from callboard_actors.agents.agent import AgentSpec
 from callboard_actors.protocol.specs import Pin, Problem, ToolSpec
 
 from ..records import BUILT_IN, CORE, USER, Marketplace, PluginError, PluginRecord, UserAgent
-from ..references import Reference
+from ..references import Reference, major, without
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class FoundAgent:
     spec: AgentSpec
     add: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
+
+    def with_changes(self, add: Sequence[str], remove: Sequence[str]) -> UserAgent:
+        """Return an agent to save. It copies a saved parent's changes, so no chains form."""
+        return UserAgent(
+            parent=f"{self.marketplace}/{self.spec.id}",
+            major=major(self.spec.version),
+            add=(*self.add, *add),
+            remove=(*without(self.remove, add), *remove),
+        )
 
 
 class Library:
@@ -158,11 +167,6 @@ class Library:
             waiting = {name for id in ids for name in self.plugins_by_id.get(id, ())} - reached
         pinned = (self.marketplaces[name] for name in sorted(reached - {BUILT_IN}))
         return tuple(Pin(name=m.name, snapshot=m.snapshot, trusted=m.trusted) for m in pinned)
-
-
-def major(version: str) -> str:
-    """Return the major part of a version, such as `1` for `v1.2.3`."""
-    return version.removeprefix("v").partition(".")[0]
 
 
 def untrusted_problem(subject: str, marketplace: str) -> Problem:

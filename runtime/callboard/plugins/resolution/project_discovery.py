@@ -14,11 +14,9 @@ import trio
 from callboard_actors.config.home import config_file
 from callboard_actors.protocol.specs import Defaults, Pin, Problem, Resolve
 
-from ..records import FOLDERS, Marketplace
+from ..paths import INSTRUCTION_FILES, PROJECT_FOLDER_NAMES
+from ..records import FOLDER_MARKETPLACES, Marketplace
 from ..store.snapshots import Leases
-
-NAMES = (".callboard", ".flux-cli")
-INSTRUCTIONS = ("AGENT.md", "AGENTS.md", "AGENT.MD")
 
 
 class ProjectInputs(NamedTuple):
@@ -43,9 +41,9 @@ def has_project_files(workspace: str) -> bool:
     """Return whether the user or the workspace has a configuration, a folder or instructions."""
     places = [
         str(config_file()),
-        *(f"{place}/{name}" for place in user_folder_parents() for name in NAMES),
+        *(f"{place}/{name}" for place in user_folder_parents() for name in PROJECT_FOLDER_NAMES),
     ]
-    places += (f"{workspace}/{name}" for name in (*NAMES, *INSTRUCTIONS))
+    places += (f"{workspace}/{name}" for name in (*PROJECT_FOLDER_NAMES, *INSTRUCTION_FILES))
     return any(map(os.path.lexists, places))
 
 
@@ -95,9 +93,9 @@ def without_shadowed(marketplaces: Sequence[Marketplace]) -> list[Marketplace]:
     The user's reduced marketplace is appended, so it replaces the original in a `Library`.
     """
     by_name = {marketplace.name: marketplace for marketplace in marketplaces}
-    if not all(name in by_name for name in FOLDERS):
+    if not all(name in by_name for name in FOLDER_MARKETPLACES):
         return list(marketplaces)
-    [user], [project] = (by_name[name].plugins for name in FOLDERS)
+    [user], [project] = (by_name[name].plugins for name in FOLDER_MARKETPLACES)
     tools, servers = {t.name for t in project.tools}, {s.name for s in project.servers}
     subagents = {subagent.declared.id for subagent in project.subagents}
     rest = {

@@ -16,11 +16,11 @@ from callboard_actors.config.toml import Overlay, merged
 from callboard_actors.models.config import OVERLAID
 from callboard_actors.protocol.specs import Defaults, Problem
 
+from ..formats.code_detection import changes
 from ..formats.project.config import ProjectConfig, read_config, tool_names
 from ..formats.project.folder import PROJECT, ProjectFolder, find_folder, read_instructions
 from ..records import USER
 from ..store.project_trust import trusted_code
-from ..store.trust import changes
 from .project_discovery import user_folder_parents
 
 

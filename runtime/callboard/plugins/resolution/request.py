@@ -14,7 +14,7 @@ from callboard_actors.protocol.specs import (
     Resolve,
 )
 
-from ..records import BUILT_IN, CORE, FOLDERS, PluginError, PluginRecord, SubagentRecord
+from ..records import BUILT_IN, CORE, FOLDER_MARKETPLACES, PluginError, PluginRecord, SubagentRecord
 from ..references import Reference, without
 from .lookup import FoundAgent, Library
 from .prompt import from_template, identity
@@ -75,7 +75,7 @@ def plan_agent(library: Library, request: Resolve, named: Collection[str] = ()) 
     asked = [Reference.parse(text).id for text in request.remove]
     removals += [Removal(id=id, because="it was removed on request") for id in asked]
     requested = _requested_plugins(found, added=(*found.add, *request.add))
-    folders = (name for name in FOLDERS if name in library.marketplaces)
+    folders = (name for name in FOLDER_MARKETPLACES if name in library.marketplaces)
     requested += [
         PluginRequest(library.marketplaces[name].plugins[0].ref, name, "folder") for name in folders
     ]

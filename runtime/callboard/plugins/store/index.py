@@ -1,4 +1,4 @@
-"""The list of what is installed: one file, replaced whole by one writer at a time."""
+"""The index of installed marketplaces and saved agents. It is one file, replaced atomically."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +19,15 @@ FORMAT = 1
 
 
 class Installed(Data):
+    """The index entry of one marketplace."""
+
     name: str
     source: Source
     snapshot: str
     trusted_code: str = ""
-    """The digest of the code that was trusted. Empty until the trust step."""
+    """The digest of the trusted code. It is empty until the marketplace is trusted."""
     held: str = ""
-    """The snapshot of an update that waits for the trust step."""
+    """The snapshot of an update that is not used until it is trusted."""
 
     @property
     def pin(self) -> Pin:
@@ -33,6 +35,8 @@ class Installed(Data):
 
 
 class Index(BaseModel, defer_build=True):
+    """The contents of `index.json`."""
+
     format: int = FORMAT
     marketplaces: dict[str, Installed] = Field(default_factory=dict)
     agents: dict[str, UserAgent] = Field(default_factory=dict)
@@ -43,7 +47,7 @@ def index_file() -> Path:
 
 
 def read_index() -> Index:
-    """Raises `PluginError` for an index that is damaged, or from a newer Callboard."""
+    """Return the index. Raise `PluginError` if it is damaged or from a newer Callboard."""
     file = index_file()
     if not file.exists():
         return Index.model_construct(marketplaces={}, agents={})
@@ -54,13 +58,13 @@ def read_index() -> Index:
     except (ValueError, TypeError, KeyError):
         message = f"{file} is damaged. Delete it, then install your marketplaces again."
         raise PluginError.of("store_invalid", message) from None
-    message = f"{file} has format {fields['format']}, from a newer Callboard. Upgrade this one."
+    message = f"{file} has format {fields['format']}, from a newer Callboard. Upgrade Callboard."
     raise PluginError.of("store_too_new", message)
 
 
 @contextmanager
-def changing_index() -> Iterator[Index]:
-    """The index, which no other process changes meanwhile. Saved unless the block raises."""
+def editing_index() -> Iterator[Index]:
+    """Yield the index under an exclusive lock, and save it unless the block raises."""
     with file_lock(store_folder() / "index.lock"):
         index = read_index()
         yield index

@@ -5,22 +5,20 @@ most an unused snapshot. Only pruning deletes snapshots, because running and res
 them. All failures are raised as `PluginError`.
 """
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from ..formats.code_detection import changes, code_of, digest
 from ..formats.detection import plain_name
 from ..paths import store_folder
 from ..records import BUILT_IN, USER, Marketplace, PluginError, Source, UserAgent
-from ..references import Reference, without
-from ..resolution.loader import Records, take_snapshot
-from ..resolution.lookup import FoundAgent, major
+from ..references import Reference
 from . import git
-from .index import Index, Installed, changing_index, read_index
-from .snapshots import Leases, delete_if_unheld, scratch_folder
-from .trust import changes, code_of, digest
+from .index import Index, Installed, editing_index, read_index
+from .record_cache import RecordCache
+from .snapshots import Leases, delete_if_unheld, scratch_folder, take_snapshot
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def install(location: str, ref: str = "") -> StoreChange:
     source, name = _source_of(location, ref)
     with Leases() as leases:
         marketplace = _fetch(source, leases, name)
-        with changing_index() as index:
+        with editing_index() as index:
             old = index.marketplaces.get(marketplace.name)
             if old and (old.source.location, old.source.path) != (source.location, source.path):
                 raise PluginError.of(
@@ -65,7 +63,7 @@ def update(name: str) -> StoreChange:
     entry = find(read_index(), name)
     with Leases() as leases:
         marketplace = _fetch(entry.source, leases, entry.name)
-        with changing_index() as index:
+        with editing_index() as index:
             if find(index, entry.name).source != entry.source:
                 message = f"{entry.name} was reinstalled during the update. Update it again."
                 raise PluginError.of("marketplace_changed", message)
@@ -74,17 +72,17 @@ def update(name: str) -> StoreChange:
 
 def review(name: str) -> Review:
     """Return the code of a marketplace, or of its held update, for the user to review."""
-    entry, records = find(read_index(), name), Records()
-    marketplace = records.text_of(entry.name, entry.held or entry.snapshot)
+    entry, records = find(read_index(), name), RecordCache()
+    marketplace = records.read_static(entry.name, entry.held or entry.snapshot)
     code = code_of(marketplace)
-    old = code_of(records.text_of(entry.name, entry.snapshot)) if entry.held else code
+    old = code_of(records.read_static(entry.name, entry.snapshot)) if entry.held else code
     return Review(marketplace, code, tuple(changes(old, code)))
 
 
 def trust(reviewed: Review) -> None:
     """Trust exactly the snapshot that was reviewed, and start to use it."""
     name, snapshot = reviewed.marketplace.name, reviewed.marketplace.snapshot
-    with changing_index() as index:
+    with editing_index() as index:
         entry = find(index, name)
         if (entry.held or entry.snapshot) != snapshot:
             message = f"{name} was updated while you reviewed it. Run the trust step again."
@@ -95,14 +93,17 @@ def trust(reviewed: Review) -> None:
 
 def uninstall(name: str) -> str:
     """Remove a marketplace or a saved agent `user/ID` from the index, and return its full name."""
-    with changing_index() as index:
+    with editing_index() as index:
         reference = Reference.parse(name)
         if reference.marketplace == USER and reference.id in index.agents:
             del index.agents[reference.id]
             return name
         if name not in index.marketplaces:
             owner = find(index, name).name
-            if len(Records().text_of(owner, index.marketplaces[owner].snapshot).plugins) > 1:
+            if (
+                len(RecordCache().read_static(owner, index.marketplaces[owner].snapshot).plugins)
+                > 1
+            ):
                 message = f"{name} is one plugin of {owner}. Uninstall that marketplace instead."
                 raise PluginError.of("marketplace_not_installed", message)
             name = owner
@@ -110,19 +111,14 @@ def uninstall(name: str) -> str:
     return name
 
 
-def save_agent(id: str, parent: FoundAgent, add: Sequence[str], remove: Sequence[str]) -> str:
-    """Save `user/ID`. A saved parent's own changes are taken over, so chains do not form."""
+def save_agent(id: str, agent: UserAgent) -> str:
+    """Save an agent in the index, and return its reference, `user/ID`."""
     id = id.removeprefix(f"{USER}/")
     if id != plain_name(id):
         message = f"{id!r} is not a valid agent name. Use letters, digits, '_', '-' and '.'."
         raise PluginError.of("agent_invalid", message)
-    with changing_index() as index:
-        index.agents[id] = UserAgent(
-            parent=f"{parent.marketplace}/{parent.spec.id}",
-            major=major(parent.spec.version),
-            add=(*parent.add, *add),
-            remove=(*without(parent.remove, add), *remove),
-        )
+    with editing_index() as index:
+        index.agents[id] = agent
     return f"{USER}/{id}"
 
 
@@ -131,7 +127,7 @@ def prune_snapshots(keep: set[str]) -> list[str]:
 
     `keep` is the union of `Resolution.snapshots` over every task that can still be resumed.
     """
-    with changing_index() as index:
+    with editing_index() as index:
         entries = index.marketplaces.values()
         wanted = keep | {snapshot for entry in entries for snapshot in (entry.snapshot, entry.held)}
         folders = sorted(store_folder("snapshots").iterdir())
@@ -146,12 +142,12 @@ def find(index: Index, name: str) -> Installed:
     """Return the marketplace called `name`, or else the only one with a plugin of that name."""
     if name in index.marketplaces:
         return index.marketplaces[name]
-    wanted, records = Reference.parse(name), Records()
+    wanted, records = Reference.parse(name), RecordCache()
     owners = [
         entry
         for entry in index.marketplaces.values()
         if wanted.marketplace in ("", entry.name)
-        and any(p.id == wanted.id for p in records.text_of(entry.name, entry.snapshot).plugins)
+        and any(p.id == wanted.id for p in records.read_static(entry.name, entry.snapshot).plugins)
     ]
     if len(owners) == 1:
         return owners[0]
@@ -172,7 +168,7 @@ def _source_of(location: str, ref: str) -> tuple[Source, str]:
         return Source(location=url, git=True, ref=ref or fragment), ""
     folder, wanted = Path(location).expanduser().resolve(), Reference.parse(location)
     if not folder.exists() and (entry := read_index().marketplaces.get(wanted.marketplace)):
-        for plugin in Records().text_of(entry.name, entry.snapshot).plugins:
+        for plugin in RecordCache().read_static(entry.name, entry.snapshot).plugins:
             if plugin.id == wanted.id and plugin.remote:
                 return plugin.remote.model_copy(update={"ref": ref or plugin.remote.ref}), plugin.id
     is_bare_repository = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
@@ -184,7 +180,7 @@ def _fetch(source: Source, leases: Leases, name: str) -> Marketplace:
         folder = git.fetch(source, scratch_folder(stack)) if source.git else Path(source.location)
         last_part = PurePosixPath(source.path or source.location).name.removesuffix(".git")
         own_name, snapshot = take_snapshot(folder, leases, last_part)
-    marketplace = Records().text_of(name or own_name, snapshot)
+    marketplace = RecordCache().read_static(name or own_name, snapshot)
     if not marketplace.plugins and not marketplace.agent_files:
         if marketplace.problems:
             raise PluginError(*marketplace.problems)

@@ -1,4 +1,4 @@
-"""The record of what a person has trusted in each workspace."""
+"""Records which code and settings the user has trusted in each workspace."""
 
 import hashlib
 import os
@@ -11,22 +11,24 @@ from callboard_bus import Data
 from ..paths import store_folder
 
 
-class _Record(Data):
+class _TrustRecord(Data):
+    """The trust file of one workspace."""
+
     format: Literal[1] = 1
     workspace: str
     code: dict[str, str]
 
 
 def trusted_code(workspace: Path) -> dict[str, str] | None:
-    """The marks that were trusted. None if there is no record that this version can read."""
+    """Return the trusted fingerprints, or None if there is no record that can be read."""
     try:
-        return _Record.model_validate_json(_file(workspace).read_bytes()).code
+        return _TrustRecord.model_validate_json(_file(workspace).read_bytes()).code
     except (FileNotFoundError, ValueError):
         return None
 
 
 def record_trust(workspace: Path, code: dict[str, str]) -> None:
-    record = _Record(workspace=str(workspace), code=code)
+    record = _TrustRecord(workspace=str(workspace), code=code)
     write_atomically(_file(workspace), record.model_dump_json(indent=1), durable=True)
 
 

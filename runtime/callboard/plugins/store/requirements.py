@@ -16,7 +16,8 @@ import trio
 from callboard_actors.config.atomic_write import sync_folder
 from callboard_actors.protocol.specs import Problem, ServerSpec
 
-from ..paths import store_folder, sync_tree
+from ..file_tree import sync_tree
+from ..paths import store_folder
 from ..records import PluginRecord
 from .git import without_credentials
 from .snapshots import scratch_folder
@@ -27,8 +28,8 @@ _NAMES_FILES = re.compile(r"^\s*[-.]|/|\.(whl|zip|gz)\b", re.MULTILINE)
 
 
 async def with_dependencies(plugin: PluginRecord, marketplace: str) -> PluginRecord:
-    """The plugin with its `site`, or with a warning that says why it has none."""
-    # Plain lists of packages are shared by every snapshot that has the same one.
+    """Install the requirements. Return the plugin with its `site`, or else with a warning."""
+    # Snapshots with the same requirements share a site, unless those refer to local files.
     scope = plugin.root if _NAMES_FILES.search(plugin.requirements) else ""
     site = site_folder(plugin.requirements, scope)
     if not site.is_dir() and (failure := await install(Path(plugin.root), site)):
@@ -36,23 +37,23 @@ async def with_dependencies(plugin: PluginRecord, marketplace: str) -> PluginRec
         message = f"{file}: it could not be installed: {failure}\nFix that, then trust it again."
         problem = Problem(code="dependency_missing", file=file, message=message)
         return plugin.model_copy(update={"warnings": (*plugin.warnings, problem)})
-    servers = tuple(_seeing(server, site) for server in plugin.servers)
+    servers = tuple(_using_site(server, site) for server in plugin.servers)
     return plugin.model_copy(update={"site": str(site), "servers": servers})
 
 
 def site_folder(*identity: str) -> Path:
-    """Where the packages that `identity` stands for go, for this interpreter and platform."""
+    """Return the folder for the packages of `identity`, on this interpreter and platform."""
     key = [*identity, sys.implementation.cache_tag, sysconfig.get_platform()]
     return store_folder("environments") / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
 
 async def install(root: Path, site: Path) -> str:
-    """Install the requirements of the plugin at `root` into `site`. Gives the error, if any."""
+    """Install the requirements of the plugin at `root` into `site`. Return the error, if any."""
     if (installer := _installer()) is None:
         return f"neither uv nor pip was found. Run: {sys.executable} -m ensurepip"
     with ExitStack() as stack:
         scratch = scratch_folder(stack)
-        # Building a package that the plugin holds writes beside it, so a copy is built.
+        # Building a local package writes next to its source, so the build uses a copy.
         copy = await trio.to_thread.run_sync(shutil.copytree, root, scratch / "plugin", True)
         (scratch / "site").mkdir()
         command = [*installer, "--quiet", "--target", str(scratch / "site")]
@@ -66,13 +67,13 @@ async def install(root: Path, site: Path) -> str:
             )
             if done.returncode:
                 return without_credentials(done.stdout.decode(errors="replace").strip())[-2000:]
-            await trio.to_thread.run_sync(_put_in_place, scratch / "site", site)
+            await trio.to_thread.run_sync(_publish, scratch / "site", site)
             return ""
     return f"the installation was stopped after {TIME_LIMIT:g} s."
 
 
 def _installer() -> list[str] | None:
-    """The command that installs packages for this interpreter: uv, which is faster, or else pip."""
+    """Return the command that installs packages: uv, which is faster, or else pip."""
     folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
     if uv := shutil.which("uv", path=os.pathsep.join(folders)):
         return [os.path.abspath(uv), "pip", "install", "--color=never", "--python", sys.executable]
@@ -83,7 +84,7 @@ def _installer() -> list[str] | None:
     return None
 
 
-def _put_in_place(draft: Path, site: Path) -> None:
+def _publish(draft: Path, site: Path) -> None:
     sync_tree(draft)
     try:
         draft.rename(site)
@@ -93,8 +94,8 @@ def _put_in_place(draft: Path, site: Path) -> None:
     sync_folder(site.parent)
 
 
-def _seeing(server: ServerSpec, site: Path) -> ServerSpec:
-    """A server written in Python runs on the interpreter that the packages were installed for."""
+def _using_site(server: ServerSpec, site: Path) -> ServerSpec:
+    """Make a Python server use `site`, and the interpreter that its packages were built for."""
     if server.command in ("python", "python3"):
         command = sys.executable
     elif server.command and "/" not in server.command and (site / "bin" / server.command).exists():

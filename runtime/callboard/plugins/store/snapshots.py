@@ -1,8 +1,9 @@
-"""Copies of marketplaces that never change, each named by the checksum of its contents.
+"""Snapshots: immutable copies of marketplaces, each named by the checksum of its contents.
 
-A snapshot is synced and then appears by one rename, so it is whole or absent after any crash.
-Whoever is about to use one holds a shared lock on its folder, and pruning takes only what it can
-lock alone: so it cannot vanish between being chosen and being recorded in the index or a journal.
+A snapshot is synced and then renamed into place, so after a crash it is either complete or absent.
+A process that is about to use a snapshot takes a shared lock on its folder, and pruning needs an
+exclusive lock. So a snapshot cannot be deleted between being chosen and being recorded in the index
+or in a journal.
 """
 
 import fcntl
@@ -13,69 +14,17 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from callboard_actors.config.atomic_write import sync_folder
 
-from ..paths import store_folder, sync_tree
-from ..records import PluginError
+from ..file_tree import NOWHERE, FileEntry, fingerprint, link_target, sync_tree, walk
+from ..paths import store_folder
+from ..records import BUILT_IN, USER, PluginError
 
 MAX_FILES = 50_000
 MAX_BYTES = 512 << 20
 MAX_DEPTH = 40
-
-IGNORED = frozenset(
-    {".git", ".hg", ".venv", ".DS_Store", "__pycache__"}
-    | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
-)
-NOWHERE = "/dev/null/outside"
-"""What a link that led out of the marketplace points to in its snapshot. It cannot exist."""
-
-
-@dataclass(frozen=True, slots=True)
-class FileEntry:
-    name: str
-    """The path from the root."""
-    mode: int
-    size: int
-
-    @property
-    def is_executable(self) -> bool:
-        return stat.S_ISREG(self.mode) and bool(self.mode & stat.S_IXUSR)
-
-
-def walk(root: Path, under: str = "") -> Iterator[FileEntry]:
-    """The files, links and folders that a snapshot of `root` holds, in a fixed order."""
-    with os.scandir(root / under) as listing:
-        children = sorted(listing, key=lambda child: child.name)
-    for child in children:
-        status = child.stat(follow_symlinks=False)
-        entry = FileEntry(under + child.name, status.st_mode, status.st_size)
-        if child.name in IGNORED:
-            continue
-        if stat.S_ISDIR(entry.mode):
-            yield entry
-            yield from walk(root, f"{entry.name}/")
-        elif stat.S_ISREG(entry.mode) or stat.S_ISLNK(entry.mode):
-            yield entry
-
-
-def fingerprint(root: Path, entry: FileEntry) -> str:
-    """Changes whenever the entry's kind or contents do."""
-    if stat.S_ISDIR(entry.mode):
-        return "folder"
-    if stat.S_ISLNK(entry.mode):
-        return f"link to {link_target(root, entry)}"
-    with open(root / entry.name, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() + "x" * entry.is_executable
-
-
-def link_target(root: Path, entry: FileEntry) -> str:
-    """What a link finally names, as a path from the root, or NOWHERE."""
-    target = Path(os.path.realpath(root / entry.name))
-    is_kept = target.is_relative_to(root) and target.exists()
-    return str(target.relative_to(root)) if is_kept else NOWHERE
 
 
 def snapshot_folder(checksum: str) -> Path:
@@ -83,20 +32,23 @@ def snapshot_folder(checksum: str) -> Path:
 
 
 class Leases(ExitStack):
-    """Keeps snapshots from being pruned until it is closed."""
+    """Shared locks on snapshots, which protect them from pruning until this object is closed."""
 
     def __init__(self) -> None:
         super().__init__()
         self._held: set[str] = set()
 
     def hold(self, checksum: str) -> bool:
-        """False if there is no such snapshot."""
+        """Lock a snapshot. Return False if it does not exist."""
         if checksum not in self._held and _lock(self, snapshot_folder(checksum), fcntl.LOCK_SH):
             self._held.add(checksum)
         return checksum in self._held
 
     def take(self, source: Path) -> str:
-        """Snapshot a folder and hold the result. Raises `PluginError` past the limits."""
+        """Snapshot a folder, lock the snapshot, and return its checksum.
+
+        Raise `PluginError` if the folder exceeds the limits or cannot be copied.
+        """
         try:
             entries = list(_within_limits(source))
             checksum = _checksum(source, entries)
@@ -105,7 +57,7 @@ class Leases(ExitStack):
         except OSError as error:
             message = f"{error.filename or source} could not be copied: {error.strerror}."
             raise PluginError.of("snapshot_failed", f"{message} Fix that and try again.") from error
-        sync_folder(store_folder("snapshots"))  # Whoever made it may have died before doing so.
+        sync_folder(store_folder("snapshots"))  # Its creator may have crashed before syncing.
         return checksum
 
     def _copy(self, source: Path, entries: list[FileEntry]) -> str:
@@ -123,7 +75,7 @@ class Leases(ExitStack):
                 else:
                     shutil.copyfile(source / entry.name, copy)
                     copy.chmod(0o555 if entry.is_executable else 0o444)
-            # The source may have been edited meanwhile, so the copy is named by what it holds.
+            # The source may have been edited meanwhile, so the copy's own checksum names it.
             checksum = _checksum(draft, entries)
             sync_tree(draft)
             _lock(stack, draft, fcntl.LOCK_SH)
@@ -137,7 +89,10 @@ class Leases(ExitStack):
 
 
 def scratch_folder(stack: ExitStack) -> Path:
-    """A folder beside the snapshots. It goes with `stack`, or after a crash at the next prune."""
+    """Create a temporary folder next to the snapshots.
+
+    It is deleted when `stack` closes or, after a crash, by the next pruning.
+    """
     while True:
         folder = Path(tempfile.mkdtemp(dir=store_folder("snapshots"), prefix=".scratch-"))
         if _lock(stack, folder, fcntl.LOCK_SH):
@@ -146,19 +101,21 @@ def scratch_folder(stack: ExitStack) -> Path:
 
 
 def delete_if_unheld(folder: Path) -> bool:
+    """Delete a snapshot or scratch folder unless it is locked. Return whether it was deleted."""
     with ExitStack() as stack, suppress(BlockingIOError):
         if _lock(stack, folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            # Moved first, so that a crash leaves no half of a snapshot under its checksum.
+            # Move it first, so that a crash cannot leave a partial snapshot under its checksum.
             folder.rename(scratch_folder(stack) / "old")
             return True
     return False
 
 
-def _lock(stack: ExitStack, folder: Path, how: int) -> bool:
+def _lock(stack: ExitStack, folder: Path, operation: int) -> bool:
+    """Lock a folder until `stack` closes. Return False if it was removed or replaced."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         stack.callback(os.close, descriptor)
-        fcntl.flock(descriptor, how)
+        fcntl.flock(descriptor, operation)
         return os.path.samestat(os.fstat(descriptor), folder.stat())
     except FileNotFoundError:
         return False
@@ -166,15 +123,15 @@ def _lock(stack: ExitStack, folder: Path, how: int) -> bool:
 
 def _within_limits(source: Path) -> Iterator[FileEntry]:
     home = store_folder().parent
-    ours = f"{home.relative_to(source)}/" if home.is_relative_to(source) else "/"
+    home_prefix = f"{home.relative_to(source)}/" if home.is_relative_to(source) else "/"
     size = 0
-    entries = (entry for entry in walk(source) if not f"{entry.name}/".startswith(ours))
+    entries = (entry for entry in walk(source) if not f"{entry.name}/".startswith(home_prefix))
     for count, entry in enumerate(entries, start=1):
         size += entry.size
         if count > MAX_FILES or size > MAX_BYTES or entry.name.count("/") >= MAX_DEPTH:
             raise PluginError.of(
                 "marketplace_too_large",
-                f"{source} is past the limits of a marketplace: {MAX_FILES:,} files, "
+                f"{source} exceeds the limits of a marketplace: {MAX_FILES:,} files, "
                 f"{MAX_BYTES >> 20} MiB, {MAX_DEPTH} folders deep. Keep data outside it.",
             )
         if entry.name != entry.name.encode(errors="replace").decode():
@@ -184,7 +141,7 @@ def _within_limits(source: Path) -> Iterator[FileEntry]:
 
 
 def checksum_of(folder: Path) -> str:
-    """Changes whenever anything in the folder does."""
+    """Return a checksum of everything in the folder."""
     return _checksum(folder, list(walk(folder)))
 
 
@@ -193,3 +150,16 @@ def _checksum(root: Path, entries: list[FileEntry]) -> str:
     for entry in entries:
         digest.update(f"{entry.name}\0{fingerprint(root, entry)}\0".encode())
     return digest.hexdigest()
+
+
+def take_snapshot(folder: Path, leases: Leases, fallback_name: str = "") -> tuple[str, str]:
+    """Snapshot a marketplace, and return its name and checksum, or raise `PluginError`."""
+    from ..formats.detection import check_is_marketplace, marketplace_name
+
+    folder = folder.expanduser().resolve()
+    check_is_marketplace(folder)
+    name = marketplace_name(folder, fallback_name or folder.name)
+    if name in (BUILT_IN, USER):
+        message = f"{folder}: the name {name!r} is reserved by Callboard. Choose another name."
+        raise PluginError.of("marketplace_invalid", message)
+    return name, leases.take(folder)

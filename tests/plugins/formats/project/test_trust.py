@@ -101,7 +101,7 @@ def test_instructions_are_not_read_through_a_link_out_of_the_workspace(work, tmp
 
 def test_a_folder_past_the_limit_is_refused(sample, monkeypatch):
     monkeypatch.setattr(folder, "MAX_BYTES", 100)
-    with pytest.raises(PluginError, match="past the limits of a project folder"):
+    with pytest.raises(PluginError, match="exceeds the limits of a project folder"):
         trust(sample)
 
 

@@ -16,7 +16,6 @@ from callboard_actors.tools.approval import Assessment
 from callboard_actors.tools.tool import ToolDeclaration
 
 from ...records import PluginRecord, SubagentRecord
-from ...store.project_snapshots import read_project_manifest
 from .config import tool_names
 from .flux_api import (
     SubAgentDefinition,
@@ -26,6 +25,7 @@ from .flux_api import (
     ToolResult,
     Tools,
 )
+from .plugin import read_project_manifest
 
 
 @dataclass(frozen=True)

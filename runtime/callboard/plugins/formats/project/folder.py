@@ -14,9 +14,9 @@ from pathlib import Path
 
 from callboard_actors.protocol.specs import Problem
 
+from ...file_tree import IGNORED
+from ...paths import INSTRUCTION_FILES, PROJECT_FOLDER_NAMES
 from ...records import PluginError
-from ...resolution.project_discovery import INSTRUCTIONS, NAMES
-from ...store.snapshots import IGNORED
 from ..folder import Folder, InvalidFile
 from .config import HookTable, ProjectConfig, ServerTable
 from .shell_analysis import LOG_SUFFIXES, NamedFiles
@@ -124,7 +124,7 @@ class ProjectFolder:
 
 def find_folder(parent: Path, home: Path, warnings: list[Problem]) -> Path | None:
     """Return the project folder in `parent`. Callboard's `home` never counts as one."""
-    found = [parent / name for name in NAMES if os.path.isdir(f"{parent}/{name}")]
+    found = [parent / name for name in PROJECT_FOLDER_NAMES if os.path.isdir(f"{parent}/{name}")]
     found = [folder for folder in found if folder.resolve() != home.resolve()]
     if len(found) > 1:
         message = f"{found[1]} is ignored, since {found[0].name} is beside it. Merge the two."
@@ -140,7 +140,7 @@ def read_instructions(workspace: Path, warnings: list[Problem]) -> dict[str, str
     """
     folder = Folder(workspace, workspace)
     texts: dict[str, str] = {}
-    for name in filter(folder.has, INSTRUCTIONS):
+    for name in filter(folder.has, INSTRUCTION_FILES):
         try:
             text = folder.text(name).strip()
         except (InvalidFile, OSError) as error:
@@ -169,5 +169,5 @@ def _files_under(root: Path) -> Iterator[Path]:
 
 def _too_large(folder: Path) -> PluginError:
     limits = f"{MAX_FILES:,} files and {MAX_BYTES >> 20} MiB"
-    message = f"{folder} is past the limits of a project folder, {limits}. Keep data outside it."
+    message = f"{folder} exceeds the limits of a project folder, {limits}. Keep data outside it."
     return PluginError.of("project_too_large", message)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from callboard_actors.config.integrity import mark_of
 
-from ...store.snapshots import IGNORED
+from ...file_tree import IGNORED
 
 LOG_SUFFIXES = (".log", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3")
 """The suffixes of files that commands usually append to."""

@@ -1,4 +1,4 @@
-"""Runs one of `[[hooks]]`. Values reach it as variables and as JSON on stdin, never as code."""
+"""Runs a hook from `[[hooks]]`. It gets values as variables and as JSON input, never as code."""
 
 import json
 import os
@@ -26,46 +26,49 @@ EVENTS = {
 }
 GUARDABLE = ("before_agent", "before_tool")
 MAX_VARIABLE = 64 << 10
-"""In bytes. Linux takes twice as much for one variable, and macOS 1 MiB for all."""
+"""The size limit in bytes. Linux allows twice this for one variable, and macOS 1 MiB for all."""
 
-_REASON = 2000
-_THEIRS = {ours: theirs for theirs, ours in FLUX_NAMES.items()}
+_MAX_OUTPUT = 2000
+_TO_FLUX_NAME = {ours: theirs for theirs, ours in FLUX_NAMES.items()}
 
 
 class ShellHook(Data):
+    """Everything that is needed to run one shell hook. It is stored in the hook's spec."""
+
     trigger: str
     command: str
     timeout: float
     guard: bool
     watched: dict[str, str]
-    """The marks that the files which it names had when it was trusted."""
+    """The fingerprints that the files named by the command had when it was trusted."""
 
 
 def shell_hook(description: str) -> Callable[[HookEvent], Awaitable[None]]:
+    """Return a hook that runs the `ShellHook` whose JSON is `description`."""
     shell = ShellHook.model_validate_json(description)
 
     @hook(EVENTS[shell.trigger], loop="trio")
     async def run(event: HookEvent) -> None:
         await trio.to_thread.run_sync(require_unchanged, event.cwd, shell.watched)
         values = _values(shell.trigger, event)
-        # Files, not pipes: what the command leaves running must not keep the hook from ending.
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
-            given.write(json.dumps(event.model_dump() | values, default=str).encode())
-            given.seek(0)
-            status = await _run(shell, event.cwd, variables(values), given, printed)
-            printed.seek(max(0, printed.seek(0, os.SEEK_END) - _REASON))
-            said = printed.read(_REASON).decode(errors="replace").strip()
+        # With pipes, a process that the command leaves running would keep the hook from ending.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+            stdin.write(json.dumps(event.model_dump() | values, default=str).encode())
+            stdin.seek(0)
+            status = await _run(shell, event.cwd, variables(values), stdin, stdout)
+            stdout.seek(max(0, stdout.seek(0, os.SEEK_END) - _MAX_OUTPUT))
+            output = stdout.read(_MAX_OUTPUT).decode(errors="replace").strip()
         failure = f"its command ended with status {status}"
         if status and shell.guard:
-            raise PermissionError(said or failure)
+            raise PermissionError(output or failure)
         if status:
-            raise RuntimeError(f"{failure}: {said}" if said else failure)
+            raise RuntimeError(f"{failure}: {output}" if output else failure)
 
     return run
 
 
 def variables(values: dict[str, Any]) -> dict[str, str]:
-    """Each value as text that an environment can hold."""
+    """Return the values as `AI_AGENT_` variables, cut to what an environment can hold."""
     found = {}
     for name, value in values.items():
         is_text = isinstance(value, str)
@@ -80,26 +83,26 @@ def _values(trigger: str, event: HookEvent) -> dict[str, Any]:
     if trigger.endswith("_agent"):
         values["user_message"] = event.prompt
     if trigger.endswith("_tool"):
-        values["tool_name"] = _THEIRS.get(event.tool_name, event.tool_name)
+        values["tool_name"] = _TO_FLUX_NAME.get(event.tool_name, event.tool_name)
         values["tool_params"] = event.tool_input
-    last = {
+    extra = {
         "after_agent": {"response": event.answer},
         "after_tool": {"tool_result": event.payload.get("result", "")},
         "on_error": {"error": event.payload.get("error", "")},
     }
-    return values | last.get(trigger, {})
+    return values | extra.get(trigger, {})
 
 
 async def _run(
-    shell: ShellHook, cwd: str, ours: dict[str, str], given: IO[bytes], printed: IO[bytes]
+    shell: ShellHook, cwd: str, environment: dict[str, str], stdin: IO[bytes], stdout: IO[bytes]
 ) -> int:
     with trio.move_on_after(shell.timeout):
         done = await run_shell(
             shell.command,
             cwd=cwd,
-            variables=ours,
-            stdin=given,
-            stdout=printed,
+            variables=environment,
+            stdin=stdin,
+            stdout=stdout,
             stderr=subprocess.STDOUT,
         )
         return done.returncode

@@ -21,9 +21,9 @@ from typing import Any
 
 from callboard_actors.protocol.specs import ENV_TEMPLATE
 
-from ..formats.folder import Folder, InvalidFile
+from ..file_tree import NOWHERE, FileEntry, fingerprint, link_target, walk
 from ..records import EXTENSION, Marketplace, PluginRecord
-from .snapshots import NOWHERE, FileEntry, fingerprint, link_target, walk
+from .folder import Folder, InvalidFile
 
 _MANIFESTS = ("plugin.json", "marketplace.json")
 _DOCUMENTATION = re.compile(r".*\.md|(licen[cs]e|notice|copying)(\.txt)?|\.git\w+", re.IGNORECASE)

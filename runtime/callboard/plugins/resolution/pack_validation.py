@@ -1,4 +1,7 @@
-"""Checks that a plugin's manifest agrees with the contents that its Python declares."""
+"""Checks that a pack has members and nothing else, and that only a pack has members.
+
+This runs after inspection, because both the manifest and the Python can declare them.
+"""
 
 import os
 
@@ -7,7 +10,7 @@ from callboard_actors.protocol.specs import Problem
 from ..records import Marketplace, PluginRecord
 
 
-def checked(marketplace: Marketplace) -> Marketplace:
+def check_packs(marketplace: Marketplace) -> Marketplace:
     """Return the marketplace with an error on each plugin that misuses `pack` or `members`."""
     plugins = tuple(_check_pack(plugin, marketplace.root) for plugin in marketplace.plugins)
     return marketplace.model_copy(update={"plugins": plugins})
