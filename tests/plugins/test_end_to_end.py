@@ -230,7 +230,7 @@ async def test_each_field_of_a_subagent_takes_effect(tmp_path):
 
 
 WATCH = """
-    from callboard_actors.hooks.events import EVENTS
+    from callboard_actors.protocol.hooks import EVENTS
 
     def watcher(name):
         @hook(name, id=name)
