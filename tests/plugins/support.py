@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from contextlib import asynccontextmanager
 from textwrap import dedent
 
@@ -60,6 +61,18 @@ def plugin(market, name, files=None, **extension):
     return write(
         market / "plugins" / name, {"plugin.json": manifest(name, **extension), **(files or {})}
     )
+
+
+def require_private_wheel(root, version):
+    """Give a plugin a version of the package `private`, and require it."""
+    wheel, info = f"private-{version}-py3-none-any.whl", f"private-{version}.dist-info"
+    (root / "requirements.txt").write_text(f"./{wheel}")
+    with zipfile.ZipFile(root / wheel, "w") as file:
+        file.writestr("private.py", f"VERSION = {version}")
+        metadata = f"Metadata-Version: 2.1\nName: private\nVersion: {version}"
+        file.writestr(f"{info}/METADATA", metadata)
+        file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        file.writestr(f"{info}/RECORD", "")
 
 
 def agent(market, id, plugins, **attributes):

@@ -10,6 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from callboard.testing import call, script, when
+from tests.plugins.support import plugin, python, require_private_wheel
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -71,6 +72,47 @@ def test_the_example_lab_runs(source, version, wheel, pytestconfig, tmp_path):
     result = json.loads(run(*command, cwd=lab, env=environment).splitlines()[-1])
     assert result["status"] == "done"
     assert "Ba-137m" in result["answer"] and "Review: A sound fit." in result["answer"]
+
+
+def run_scripted(programs, folder, *replies, options):
+    """The answer of `callboard run`, with no uv on the PATH."""
+    model = script(folder / "model.json", *replies)
+    environment = os.environ | {"PATH": str(programs), "PIP_NO_INDEX": "1"}
+    command = [programs / "callboard", "run", "Go", "--model", model, "--json", *options]
+    return json.loads(run(*command, cwd=folder, env=environment).splitlines()[-1])["answer"]
+
+
+def test_the_base_install_is_under_80_mb(wheel, tmp_path):
+    """It counts what the wheels hold, programs included, and no bytecode."""
+    files = install(wheel, "3.11", tmp_path / "env").parent.rglob("*")
+    counted = [file for file in files if file.is_file() and not file.is_symlink()]
+    megabytes = sum(file.lstat().st_size for file in counted if file.suffix != ".pyc") / 1e6
+    assert 10 < megabytes < 80
+
+
+def test_surfaces_say_how_to_get_their_library_and_work_with_it(wheel, tmp_path):
+    programs = install(wheel, "3.11", tmp_path / "env")
+    components = [{"id": "root", "component": "Text", "text": "Hello"}]
+    replies = call("create_a2ui_surface", surface_id="s", components=components), "{{results}}"
+    answer = run_scripted(programs, tmp_path, *replies, options=["--add", "visuals"])
+    assert "Run: pip install 'a2ui-core" in answer
+    run(find_uv_bin(), "pip", "install", "--python", programs / "python", f"{wheel}[visuals]")
+    answer = run_scripted(programs, tmp_path, *replies, options=["--add", "visuals"])
+    assert answer == "The surface s is shown."
+
+
+def test_without_uv_a_plugins_requirements_are_installed_with_pip(wheel, tmp_path):
+    programs = install(wheel, "3.11", tmp_path / "env")
+    source = "import private\n@tool(read_only=True)\ndef version() -> int: return private.VERSION"
+    files = python("tools", source)
+    root = plugin(tmp_path / "market", "p", files | {"pip.py": "raise SystemExit('not pip')"})
+    require_private_wheel(root, 7)
+    options = ["--from", tmp_path / "market", "--add", "p"]
+    command = [programs / "callboard", "plugin", "check", tmp_path / "market"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": ""})
+    assert "neither uv nor pip was found" in done.stdout + done.stderr
+    run(programs / "python", "-m", "ensurepip")
+    assert run_scripted(programs, tmp_path, call("version"), "{{results}}", options=options) == "7"
 
 
 def test_a_misuse_of_ask_is_a_type_error(wheel, tmp_path):

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,6 +23,7 @@ from tests.plugins.support import (
     names,
     plugin,
     python,
+    require_private_wheel,
     resolver,
     servers,
     skill,
@@ -307,18 +307,7 @@ def private_wheel(tmp_path, monkeypatch):
     """Gives a plugin a version of the package `private`, and requires it."""
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
-
-    def add(root, version):
-        wheel, info = f"private-{version}-py3-none-any.whl", f"private-{version}.dist-info"
-        (root / "requirements.txt").write_text(f"./{wheel}")
-        with zipfile.ZipFile(root / wheel, "w") as file:
-            file.writestr("private.py", f"VERSION = {version}")
-            metadata = f"Metadata-Version: 2.1\nName: private\nVersion: {version}"
-            file.writestr(f"{info}/METADATA", metadata)
-            file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-            file.writestr(f"{info}/RECORD", "")
-
-    return add
+    return require_private_wheel
 
 
 async def test_two_plugins_flows_each_get_their_own_version(tmp_path, private_wheel):
