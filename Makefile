@@ -7,10 +7,11 @@ FULL := .venv/.full
 NODE := node_modules/.ready
 MARKDOWN_IT := node_modules/markdown-it/dist/browser/markdown-it.esm.min.mjs
 VENDOR := runtime/callboard/server/board/vendor/markdown-it
+LOWEST := .tools/lowest
 TYPED := .mypy_cache/typed
 INSTALL := $(UV) pip install -q --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint lint-js vendor test-real test-slow bench lock
+.PHONY: demo test test-lowest lint lint-js vendor test-real test-slow bench lock
 
 demo: $(READY)  ## Run the example lab agent; MODEL names another model
 	$(BIN)/callboard run "Fit raw/sample-a.csv" --from examples/lab --cwd examples/lab \
@@ -18,6 +19,13 @@ demo: $(READY)  ## Run the example lab agent; MODEL names another model
 
 test: $(READY)  ## The quick tests, on real processes and a scripted model
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+test-lowest: | $(UV)  ## The quick tests, on the minimum version of each dependency
+	$(UV) venv -q --clear --python .tools/bin/python $(LOWEST)
+	$(UV) pip install -q --compile-bytecode --python $(LOWEST) --resolution lowest-direct \
+		--group test --all-extras --requirement pyproject.toml --editable .
+	$(LOWEST)/bin/python -m tests.e2e.packaging.minimums
+	$(LOWEST)/bin/pytest -q -n auto --maxprocesses 8
 
 test-real: $(FULL)  ## The embedded model and third-party servers; see CONTRIBUTING.md
 	tests/mcp/install.sh
@@ -36,6 +44,7 @@ lint: $(FULL) lint-js
 		ln -s "$$plugin/ai.iowarp.clio" "$(TYPED)/builtin/$${plugin##*/}"; done
 	MYPYPATH=$(TYPED) $(BIN)/mypy --package builtin
 	$(BIN)/lint-imports
+	$(BIN)/deptry bus actors runtime
 
 lint-js: $(NODE)  ## Biome and tsc on the JavaScript
 	npm run --silent lint
