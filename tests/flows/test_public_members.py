@@ -46,6 +46,10 @@ async def test_a_running_flow_sees_only_documented_members(lab):
     assert found["result"] == names(between("A `CallResult` has", "\n\n"))
 
 
+def test_a_flow_has_only_documented_members():
+    assert public(Flow("council")) == first_column("| Member of `Flow` |")
+
+
 def test_the_module_that_plugins_import_as_clio_outcomes_has_every_error():
     classes = {name for name, value in vars(errors).items() if isinstance(value, type)}
     defined = {name for name in classes if issubclass(vars(errors)[name], errors.FlowOutcome)}

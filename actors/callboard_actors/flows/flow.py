@@ -79,24 +79,24 @@ class Flow:
         """
         raise NotImplementedError(f"The flow {self.id} has no `forward` method. Define one.")
 
-    @classmethod
-    def spec(cls, code: Code, plugin: str = "") -> FlowSpec:
-        """Describe a flow class as data. Raises `TypeError` if `forward` is not an `async def`."""
-        if not inspect.iscoroutinefunction(cls.forward):
-            raise TypeError(f"{cls.__name__}.forward must be an `async def`")
-        summary = (cls.__doc__ or "").strip().partition("\n")[0]
-        return FlowSpec(
-            id=cls.id or cls.__name__,
-            plugin=plugin,
-            description=cls.description or summary,
-            options=_options_schema(cls),
-            code=code,
-        )
-
 
 def choice_of(flow: Flow) -> FlowChoice:
     """Return the id of a flow and the options that it was given."""
     return flow._choice
+
+
+def flow_spec(cls: type[Flow], code: Code, plugin: str = "") -> FlowSpec:
+    """Describe a flow class as data. Raises `TypeError` if `forward` is not an `async def`."""
+    if not inspect.iscoroutinefunction(cls.forward):
+        raise TypeError(f"{cls.__name__}.forward must be an `async def`")
+    summary = (cls.__doc__ or "").strip().partition("\n")[0]
+    return FlowSpec(
+        id=cls.id or cls.__name__,
+        plugin=plugin,
+        description=cls.description or summary,
+        options=_options_schema(cls),
+        code=code,
+    )
 
 
 _NOT_OPTIONS = {"id", "description", "relays"}

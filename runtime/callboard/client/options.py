@@ -9,7 +9,7 @@ from typing import Any, TypedDict, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from callboard_actors.agents.typed_output import problem_with
-from callboard_actors.flows.flow import Flow, choice_of, locate
+from callboard_actors.flows.flow import Flow, choice_of, flow_spec, locate
 from callboard_actors.protocol.builtin_ids import OUTPUT_CHECK
 from callboard_actors.protocol.specs import Inline, Problem, Resolution, Resolve, ToolSpec
 from callboard_actors.protocol.tasks import Job, Limits, Output
@@ -112,7 +112,7 @@ async def setup_of(runtime: Runtime, options: RunOptions, job: dict[str, Any]) -
     if not isinstance(flow, Flow | None):
         raise TypeError(f"`flow` must be a flow's id, a Flow or its class, not {flow!r}.")
     cls = type(flow) if flow is not None else Flow
-    own_flows = () if cls is Flow else (cls.spec(locate(cls)),)
+    own_flows = () if cls is Flow else (flow_spec(cls, locate(cls)),)
     instructions = options.get("instructions") or ""
     tools = await register_tools(runtime, options.get("tools") or ())
     inline = Inline(instructions=instructions, tools=tools, flows=own_flows)

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from callboard_actors.agents.agent import Agent, AgentSpec, Pack, Plugin, PromptFile, Subagent
 from callboard_actors.core import SystemActor, handler
 from callboard_actors.execution.loader import PRIVATE, load_module
-from callboard_actors.flows.flow import Flow
+from callboard_actors.flows.flow import Flow, flow_spec
 from callboard_actors.hooks.hook import declared_hook
 from callboard_actors.protocol.specs import Code, Problem
 from callboard_actors.tools.tool import NativeTool, declared_tool
@@ -130,7 +130,7 @@ class _PluginDescription:
         elif isinstance(value, Subagent):
             self.add_subagent(file, value)
         elif _is_subclass(value, Flow) and _is_runnable(value):
-            self.update(flows=(*plugin.flows, value.spec(code, plugin.id)))
+            self.update(flows=(*plugin.flows, flow_spec(value, code, plugin.id)))
         elif isinstance(value, Plugin) or _is_subclass(value, Plugin):
             self.add_declaration(file, value)
         elif plugin.marketplace in FOLDER_MARKETPLACES and (
