@@ -160,7 +160,7 @@ async def test_concurrent_calls_each_get_their_own_reply(start):
 
 
 async def test_a_key_from_the_configuration_is_not_repeated_in_an_error(start):
-    overlay = Overlay(server_env={"lab/raw": {"LAB_KEY": "opensesame", "SITE": "geneva"}}).keep()
+    overlay = Overlay(server_env={"lab/raw": {"LAB_KEY": "opensesame", "SITE": "geneva"}}).save()
     server = await start(raw(plugin="lab", overlay=overlay))
     result = await call(server, "reply", error={"code": 1, "message": "opensesame at geneva"})
     assert result.error.endswith("$LAB_KEY at geneva")

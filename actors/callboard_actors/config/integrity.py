@@ -9,7 +9,7 @@ from .toml import SettingsError
 _MAX_HASHED_BYTES = 64 << 20
 
 
-def mark_of(path: Path) -> str:
+def fingerprint_of(path: Path) -> str:
     """Return text that changes whenever the file does, or "" if the file cannot be read."""
     try:
         if not path.is_file():
@@ -25,7 +25,7 @@ def mark_of(path: Path) -> str:
 def require_unchanged(workspace: str, fingerprints: Mapping[str, str]) -> None:
     """Raise SettingsError if a file's fingerprint differs from the one that was trusted."""
     for name, fingerprint in fingerprints.items():
-        if mark_of(Path(workspace, name)) != fingerprint:
+        if fingerprint_of(Path(workspace, name)) != fingerprint:
             raise SettingsError(
                 f"{name} has changed since it was trusted, so the command was not run. "
                 "Review it with `callboard plugin trust .`, then start a new task"

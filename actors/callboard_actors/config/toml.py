@@ -65,7 +65,7 @@ class Overlay(Data):
     """The environment variables of each MCP server, keyed by `PLUGIN/SERVER`."""
     endpoint: dict[str, Any] = {}
 
-    def keep(self) -> str:
+    def save(self) -> str:
         """Store the overlay and return its name. An empty overlay has the name ""."""
         if not (self.tools or self.server_env or self.endpoint):
             return ""
@@ -87,7 +87,7 @@ def prune_overlays(keep: Collection[str]) -> None:
 
 
 @lru_cache(maxsize=64)
-def overlay_named(name: str) -> Overlay:
+def load_overlay(name: str) -> Overlay:
     """Return a stored overlay, or raise SettingsError if it is missing or damaged.
 
     A joined machine uses its own settings, so the overlay is always empty there.

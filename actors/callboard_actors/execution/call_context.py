@@ -15,7 +15,7 @@ from callboard_bus import Data
 from callboard_bus.codec import explain
 
 from ..config.home import config_file, state_dir
-from ..config.toml import SettingsError, merged, overlay_named, read_toml
+from ..config.toml import SettingsError, load_overlay, merged, read_toml
 
 OUTPUT_RETENTION_SECONDS = 7 * 24 * 3600
 
@@ -89,7 +89,7 @@ def tool_settings(workspace: Path) -> ToolSettings:
         allowed_hosts = tool_settings(current_call().workspace).web.allow
     """
     path, call = config_file(), current_call()
-    overlay = overlay_named(call.overlay if Path(workspace) == call.workspace else "")
+    overlay = load_overlay(call.overlay if Path(workspace) == call.workspace else "")
     try:
         return ToolSettings.model_validate(merged(read_toml(path), overlay.tools))
     except ValidationError as error:

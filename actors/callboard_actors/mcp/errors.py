@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from callboard_bus import CallboardError
 
-from ..config.toml import SettingsError, overlay_named
+from ..config.toml import SettingsError, load_overlay
 from ..execution.environment import holds_secret
 from ..protocol.specs import ServerSpec
 
@@ -46,4 +46,4 @@ def private_env(spec: ServerSpec) -> dict[str, str]:
     Raises:
         SettingsError: The project's settings are no longer stored.
     """
-    return overlay_named(spec.overlay).server_env.get(f"{spec.plugin}/{spec.name}", {})
+    return load_overlay(spec.overlay).server_env.get(f"{spec.plugin}/{spec.name}", {})

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, field_validator
 from callboard_bus import Data
 
 from ..config.home import config_file
-from ..config.toml import overlay_named, read_toml
+from ..config.toml import load_overlay, read_toml
 from ..protocol.chat import ModelError, Usage
 
 PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -19,7 +19,7 @@ PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.an
 RESERVED = ("local", "script", "replay")
 DEFAULT = "default"
 """The name of the endpoint at the user's `base_url`, or else at BASE_URL."""
-OVERLAID = "project-"
+PROJECT_PREFIX = "project-"
 """The prefix of the name of a project's endpoint. The name of its overlay follows."""
 
 Count = Annotated[int, Field(gt=0)]
@@ -193,8 +193,8 @@ class ModelConfig(Data):
         if name == DEFAULT:
             url = self.base_url.strip()
             given = {"base_url": url, "key_file": str(config_file()), "key_url": url}
-        elif re.fullmatch(OVERLAID + "[0-9a-f]{16}", name):
-            given = overlay_named(name.removeprefix(OVERLAID)).endpoint
+        elif re.fullmatch(PROJECT_PREFIX + "[0-9a-f]{16}", name):
+            given = load_overlay(name.removeprefix(PROJECT_PREFIX)).endpoint
         else:
             return None
         if not (url := given.get("base_url") or os.environ.get("BASE_URL", "")):

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic import ValidationError
 
-from callboard_actors.config.integrity import mark_of
+from callboard_actors.config.integrity import fingerprint_of
 from callboard_actors.core.nodes.pool import ANYWHERE
 from callboard_actors.flows.calls import REACT, derive_seed
 from callboard_actors.flows.flow import LIMITS, Flow, choice_of
@@ -165,4 +165,4 @@ def _model(setup: Setup, resolution: Resolution) -> str:
 def _identity(model: str) -> str:
     """Return the checksum of a script or a GGUF file, or the name of any other model."""
     kind, _, source = model.partition(":")
-    return (kind in ("script", "local") and mark_of(Path(source))) or model
+    return (kind in ("script", "local") and fingerprint_of(Path(source))) or model

@@ -13,7 +13,7 @@ from typing import Any
 
 from callboard_actors.config.home import config_file
 from callboard_actors.config.toml import Overlay, merged
-from callboard_actors.models.config import OVERLAID
+from callboard_actors.models.config import PROJECT_PREFIX
 from callboard_actors.protocol.specs import Defaults, Problem
 
 from ..formats.code_detection import changes
@@ -88,14 +88,14 @@ class ProjectScan:
                 if server.env
             },
             endpoint=endpoint,
-        ).keep()
+        ).save()
         model = overrides.model.name
         if model.startswith("script:"):
             model = f"script:{self.workspace / os.path.expanduser(model.removeprefix('script:'))}"
         allowed = config.allowed_tools
         return Defaults(
             model=model,
-            endpoint=OVERLAID + overlay if endpoint else "",
+            endpoint=PROJECT_PREFIX + overlay if endpoint else "",
             temperature=config.model.temperature,
             context_window=overrides.model.context_window,
             approval=config.approval or "",

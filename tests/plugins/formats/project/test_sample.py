@@ -163,11 +163,11 @@ async def test_a_resumed_run_keeps_its_project(sample, tmp_path):
     edit(sample / ".flux-cli/tools/my_tool.py", "Echo", "Changed")
     edit(sample / ".flux-cli/config.toml", "north", "south")
     unused, fresh = (Overlay(tools={"web": {"allow": [name]}}) for name in "ab")
-    gone = state_dir("overlays") / unused.keep()
+    gone = state_dir("overlays") / unused.save()
     needed = set(gone.parent.iterdir()) - {gone}
     for path in gone.parent.iterdir():
         os.utime(path, (0, 0))
-    needed.add(gone.parent / fresh.keep())
+    needed.add(gone.parent / fresh.save())
     async with callboard.open_runtime() as runtime:
         await runtime.prune()
         assert set(gone.parent.iterdir()) == needed

@@ -7,7 +7,7 @@ from callboard.plugins.formats.project import folder
 from callboard.plugins.formats.project.shell_analysis import NamedFiles, unexpanded
 from callboard.plugins.records import PluginError
 from callboard.plugins.resolution.project_scan import scan_project
-from callboard_actors.config.toml import overlay_named
+from callboard_actors.config.toml import load_overlay
 from callboard_actors.protocol.specs import Defaults
 from tests.plugins.formats.project.support import KEY, edit, trust, write
 
@@ -82,7 +82,7 @@ def test_untrusted_it_can_only_narrow(work, home):
     trust(work)
     defaults = scan_project(str(work)).defaults()
     assert (defaults.max_turns, defaults.approval) == (6, "yolo")
-    assert overlay_named(defaults.overlay).tools == {"web": {"allow": ["nas"]}}
+    assert load_overlay(defaults.overlay).tools == {"web": {"allow": ["nas"]}}
 
     write(work, {CONFIG: "max_turns = 4\nallowed_tools = []"})
     assert not distrust(work)

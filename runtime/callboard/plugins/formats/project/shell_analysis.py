@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from callboard_actors.config.integrity import mark_of
+from callboard_actors.config.integrity import fingerprint_of
 
 from ...file_tree import IGNORED
 
@@ -56,7 +56,7 @@ class NamedFiles:
         A path in `outputs` is included only if a command also runs it.
         """
         names = sorted((self.read - outputs) | self.run)
-        return {name: mark_of(self.workspace / name) for name in names}
+        return {name: fingerprint_of(self.workspace / name) for name in names}
 
     def add_script(self, script: str, folders: list[Path], depth: int = 0) -> None:
         """Add a script's paths. `folders` are its possible working folders; each `cd` adds one."""
