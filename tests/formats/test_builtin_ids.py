@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import callboard
+from callboard import sdk
 from callboard.cli.tool_flow import CallTool
 from callboard.plugins.paths import BUILT_IN_ROOT
 from callboard_actors.execution.loader import load
@@ -35,14 +36,40 @@ def test_an_id_of_a_later_release_asks_for_an_upgrade():
         load(Code(root="", file="builtin:unknown", name=""))
 
 
+async def start_a_task_of_each_kind(runtime, home):
+    """Start tasks that store each kind of built-in code. Ten model requests stay unanswered."""
+    conversation = await runtime.open_conversation("compacted", **make.OPTIONS)
+    await conversation.send("<chat>")
+    assert (await conversation.compact()).answer == "We said hello."
+    for task, options in [
+        ("<long>", {}),
+        ("<claude hook>", {"add": ["audit/audit"]}),
+        ("<typed>", {"output": list[int]}),
+        ("<class>", {"flow": sdk.React}),
+        ({"workflow": {"steps": make.STEPS}}, {"flow": sdk.WorkflowFlow}),
+        ("<panel>", {"flow": sdk.Flow("debate", members=2)}),
+        ("<panel>", {"flow": sdk.Flow("council", members=2)}),
+        ("<panel>", {"flow": sdk.Flow("arena", contestants=2)}),
+    ]:
+        await runtime.start(task, **make.OPTIONS | options)
+    for task, options in [
+        ("<approval>", {"approval": "on-request"}),
+        ("<background>", {"add": ["delegation", "orchestration"]}),
+        ({"question": "Who?"}, {"flow": CallTool(tool="ask_user")}),
+    ]:
+        assert (await runtime.run(task, **make.OPTIONS | options)).status == "waiting"
+    make.write(home, {"config.toml": make.CONFIG, ".callboard/tools/note.py": make.CLASS_TOOL})
+    await runtime.start("<shell hook>", **make.OPTIONS)
+
+
 async def test_a_new_home_holds_no_module_path(home, tmp_path, monkeypatch):
     monkeypatch.setenv("EFFECTS", str(tmp_path / "effects"))
     make.install(tmp_path)
     async with serve(model := make.Model()) as endpoint:
         monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
         async with callboard.open_runtime() as runtime:
-            await make.start_tasks(runtime, home, CallTool)
-            await model.wait_until_holding(11)
+            await start_a_task_of_each_kind(runtime, home)
+            await model.wait_until_holding(10)
     stored = b"\n".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
     assert b"builtin:shell_hook" in stored
     assert {path for path in MODULE_PATH.findall(stored) if not path.startswith(STABLE)} == set()
