@@ -62,7 +62,7 @@ async def test_a_reply_written_just_before_the_exit_is_delivered(start):
     assert (await call(await start(raw()), "last_words")).value == "goodbye"
 
 
-async def test_a_server_that_keeps_dying_is_parked_with_its_last_words(system, tmp_path):
+async def test_a_server_that_keeps_dying_is_not_restarted_and_shows_its_stderr(system, tmp_path):
     server = await server_for(system, raw(), str(tmp_path))
     for attempt in range(1, 50):
         with pytest.raises(ActorLost, match=r"(?s)exited with code 3.*on fire"):
