@@ -198,7 +198,9 @@ def unpack(body: Buffer) -> Any:
     try:
         return _unpackers[0](body)
     except Exception as error:
-        raise CodecError(f"the bytes are not a Callboard value ({error!r})") from error
+        raise CodecError(
+            f"The bytes cannot be decoded, because they are not a Callboard value ({error!r})."
+        ) from error
 
 
 def encode(model: BaseModel) -> bytes:
@@ -206,7 +208,9 @@ def encode(model: BaseModel) -> bytes:
     try:
         dump = model.__pydantic_serializer__.to_python
     except AttributeError:
-        raise CodecError(f"a {name} cannot be sent: make it a field of a Message") from None
+        raise CodecError(
+            f"A {name} cannot be sent by itself. Make it a field of a Message."
+        ) from None
     return _write(dump, model, name)
 
 
@@ -215,11 +219,11 @@ def decode(cls: type[Model], body: Buffer) -> Model:
     try:
         model: Model = cls.__pydantic_validator__.validate_python(unpack(body), by_name=True)
     except ValidationError as error:
-        raise CodecError(f"not a valid {cls.__name__}: {explain(error)}") from None
+        raise CodecError(f"The data is not a valid {cls.__name__}: {explain(error)}") from None
     except CodecError:
         raise
     except Exception as error:
-        raise CodecError(f"validating a {cls.__name__} raised {error!r}") from error
+        raise CodecError(f"A validator of {cls.__name__} raised {error!r}.") from error
     return model
 
 

@@ -52,8 +52,9 @@ class Credit:
                 while self._used.get(mailbox, 0) >= WINDOW and not self.lost:
                     if trio.current_time() >= queue.deadline:
                         raise MailboxFull(
-                            f"the mailbox of {mailbox} is full, and nothing has been taken from "
-                            f"it for {PATIENCE:g} s: its actor is stuck or too slow"
+                            f"The mailbox of {mailbox} is full, and nothing has been taken from "
+                            f"it for {PATIENCE:g} s. Its actor is stuck or too slow. Check its "
+                            "handlers, or raise its concurrency."
                         )
                     queue.room = trio.Event()
                     with trio.move_on_at(queue.deadline):

@@ -121,7 +121,7 @@ class Router:
         try:
             self._socket.bind(url)
         except zmq.ZMQError as error:
-            raise CallboardError(f"cannot listen on {url}: {error.strerror}") from error
+            raise CallboardError(f"Cannot listen on {url}: {error.strerror}") from error
         self.wake()
         endpoint = self._socket.get_string(zmq.LAST_ENDPOINT)
         self._listening.add(endpoint)
@@ -136,7 +136,9 @@ class Router:
             self._socket.connect_routing_id = peer
             self._socket.connect(endpoint)
         except zmq.ZMQError as error:
-            raise CallboardError(f"{endpoint} is not an address: {error.strerror}") from error
+            raise CallboardError(
+                f"Cannot connect to {endpoint}, because it is not an address: {error.strerror}"
+            ) from error
         self.wake()
         return peer
 
@@ -152,7 +154,9 @@ class Router:
         """Set the options that the next bind or connect will copy. tcp has no plaintext mode."""
         socket, keys = self._socket, None if url.startswith("ipc://") else keys
         if keys is None and not url.startswith("ipc://"):
-            raise CallboardError(f"{url} needs a key pair: links over tcp are always encrypted")
+            raise CallboardError(
+                f"{url} needs a key pair, because links over tcp are always encrypted."
+            )
         # The kernel reports a dead ipc peer. A network failure is found only by ZeroMQ's own pings,
         # which its I/O thread answers even while Python is busy.
         socket.heartbeat_ivl = _PING_MS if keys else 0

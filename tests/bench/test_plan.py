@@ -15,9 +15,9 @@ GOOD = {"mcp": "server", "tool": "t"}
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"tool": "t"}, "Name one thing"),
-        (GOOD | {"agent": "a/b"}, "Name one thing"),
-        ({"mcp": "server"}, "Say what to call"),
+        ({"tool": "t"}, "exactly one target"),
+        (GOOD | {"agent": "a/b"}, "exactly one target"),
+        ({"mcp": "server"}, "needs calls to make"),
         (GOOD | {"mcp": "'server"}, "No closing quotation"),
         ({"url": "localhost:1", "tool": "t"}, "http://"),
         (GOOD | {"rate": 1, "concurrency": 1}, "not both"),

@@ -136,7 +136,7 @@ async def test_a_machine_gives_up_after_its_grace_period(lab):
     async with lab.open():
         machine = await lab.join("a", "--grace", "1")
     assert await machine.status() == 1
-    assert "No supervisor for 1 s" in machine.lines()[-1]["errors"][0]["message"]
+    assert "No supervisor answered for 1 s" in machine.lines()[-1]["errors"][0]["message"]
 
 
 async def test_a_machine_follows_its_join_file_to_another_address(lab):
@@ -191,7 +191,7 @@ async def test_a_machine_leaves_ahead_of_its_deadline(lab):
         ([], "[" * 100_000, "join.json is not a join file"),
         ([], '{"name": "x", "secret_key": "hunter2"}', "address: Field required"),
         (["--until", "tomorrow"], "", "--until takes"),
-        (["--until", "+5"], "", "to allow a drain"),
+        (["--until", "+5"], "", "has time to drain"),
         (["--label", "a b"], "", "cannot be a label"),
         (["--workspace", "absent"], "", "absent is not a folder"),
     ],

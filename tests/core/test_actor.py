@@ -91,7 +91,7 @@ async def test_a_bad_ask_fails_alone_and_in_words(system, node):
         (Count(), CodecError, "the reply is not valid"),
         (Echo(value=[object()]), CodecError, r"Echo\.value\[0\]"),
         (Echo(value=bytes(MAX_BYTES)), CodecError, "over the limit"),
-        ("hello", CodecError, "make it a field of a Message"),
+        ("hello", CodecError, "Make it a field of a Message"),
         (Unknown(), BadMessage, "no handler for .*Unknown"),
         (Note.model_construct(), BadMessage, "value: Field required"),
         (BrokenValidator.model_construct(), BadMessage, "a validator with a bug"),
@@ -103,7 +103,7 @@ async def test_a_bad_ask_fails_alone_and_in_words(system, node):
 
 @shared
 async def test_spawn_arguments_are_validated(system, node):
-    with pytest.raises(RemoteError, match="the argument number of Subject"):
+    with pytest.raises(RemoteError, match="The argument number of Subject"):
         await system.spawn(Subject, "many", node=node)
     with pytest.raises(TypeError, match="by position"):
         await system.spawn(Subject, number=1, node=node)

@@ -183,7 +183,7 @@ async def test_a_client_asks_but_cannot_subscribe(system):
     await system.spawn(Subject, name="host")
     async with connect(system.control_address) as client:
         assert "host" in [actor.name for actor in (await client.ps()).actors]
-        with pytest.raises(CallboardError, match="a client cannot subscribe"):
+        with pytest.raises(CallboardError, match="A client cannot subscribe"):
             await client.subscribe("news")
 
 
@@ -204,7 +204,7 @@ async def test_a_killed_fork_server_is_replaced_and_leaving_ends_everything(tmp_
     assert (tmp_path / "log_file").read_text().split()[-2:] == ["stop", "close"]
     assert not (alive(pid) or alive(server) or folder.exists())
     await all_dead(*processes)
-    with pytest.raises(ActorLost, match="the runtime has closed"):
+    with pytest.raises(ActorLost, match="runtime has closed"):
         await ref.ask(Echo())
 
 
@@ -232,7 +232,7 @@ async def test_leaving_at_once_leaves_no_process(capfd):
 async def test_a_spawn_after_the_runtime_has_closed_says_so():
     async with open_system() as runtime:
         pass
-    with pytest.raises(ActorLost, match="the runtime has closed"):
+    with pytest.raises(ActorLost, match="runtime has closed"):
         await runtime.spawn(SystemActor)
 
 

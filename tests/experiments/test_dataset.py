@@ -59,7 +59,7 @@ def test_json_as_lines_or_as_a_list(tmp_path):
         ("a.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("a.csv", CLEAN.encode("cp1252"), "not UTF-8"),
         ("a.csv", "question,answer\n1,2", "no column is called input"),
-        ("a.csv", "input,target\n\nx,1,5", "line 3: more cells than columns"),
+        ("a.csv", "input,target\n\nx,1,5", "line 3: this row has more cells than columns"),
         ("a.csv", 'input,target\n"x,1\ny,2', "line 2: .*Close each quoted cell"),
         ("a.csv", "input,target\nx,1\n,3", "line 3: this case has no input"),
         ("a.csv", "input,Input\nx,1", "two columns"),

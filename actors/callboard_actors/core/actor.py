@@ -129,15 +129,15 @@ def handlers_of(cls: type[BaseActor]) -> Handlers:
 
 def _messages_of(method: Method) -> tuple[type[Message[Any]], ...]:
     if not inspect.iscoroutinefunction(method):
-        raise TypeError(f"the handler {method.__qualname__} must be an `async def`")
+        raise TypeError(f"The handler {method.__qualname__} must be an `async def`.")
     hints = get_type_hints(method)
     parameters = list(inspect.signature(method).parameters)[1:]
     hint: Any = hints.get(parameters[0]) if len(parameters) == 1 else None
     messages = getattr(hint, "__args__", (hint,))
     if not all(isinstance(cls, type) and issubclass(cls, Message) for cls in messages):
         raise TypeError(
-            f"the handler {method.__qualname__} must take one parameter besides self, "
-            "annotated with a Message class"
+            f"The handler {method.__qualname__} must take one parameter besides self, annotated "
+            "with a Message class."
         )
     return messages
 
@@ -160,7 +160,9 @@ def build(cls: type[BaseActor], packed: bytes, cell: Cell) -> BaseActor:
         try:
             arguments[index] = validator.validate_python(arguments[index], by_name=True)
         except ValidationError as error:
-            raise CodecError(f"the argument {name} of {cls.__name__}: {explain(error)}") from None
+            raise CodecError(
+                f"The argument {name} of {cls.__name__} is not valid: {explain(error)}"
+            ) from None
     actor = cls.__new__(cls)
     actor._cell = cell
     cls.__init__(actor, *arguments)

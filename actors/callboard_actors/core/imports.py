@@ -54,15 +54,16 @@ def find(name: str) -> Any:
     module_name, _, qualname = name.partition(":")
     if "<" in qualname:
         raise NotImportable(
-            f"{name} is defined inside a function, so another process cannot import it: "
-            "move it to the top level of its module"
+            f"{name} is defined inside a function, so another process cannot import it. Move it "
+            "to the top level of its module."
         )
     try:
         module = _main(qualname) if module_name == "__main__" else import_module(module_name)
         return reduce(getattr, qualname.split("."), module)
     except (ImportError, AttributeError) as error:
         raise NotImportable(
-            f"cannot import {name} ({error}): define it at the top level of a module on sys.path"
+            f"The node cannot import {name} ({error}). Define it at the top level of a module on "
+            "sys.path."
         ) from error
 
 
@@ -74,8 +75,8 @@ def _main(name: str) -> ModuleType:
         return sys.modules[MAIN_ALIAS]
     if not Path(script.path).is_file():
         raise NotImportable(
-            f"{name} was defined in a notebook or at a prompt, which a worker node cannot import: "
-            "move it to a module, or spawn it on `runtime.local`"
+            f"{name} was defined in a notebook or at a prompt, which a worker node cannot "
+            "import. Move it to a module, or spawn it on `runtime.local`."
         )
     unguarded = NotImportable(UNGUARDED.format(path=script.path, name=name))
     if b"__main__" not in Path(script.path).read_bytes():

@@ -77,7 +77,9 @@ class NodeController(SystemActor):
     async def start(self, message: StartCell) -> str:
         cls = find(message.cls)
         if not (isinstance(cls, type) and issubclass(cls, BaseActor)):
-            raise NotImportable(f"{message.cls} is not a subclass of Actor")
+            raise NotImportable(
+                f"{message.cls} cannot be spawned, because it is not a subclass of Actor."
+            )
         cells = self._node.cells
         cell = cells[message.id] = cells.get(message.id) or Cell(self._node, message.id)
         await cell.start(cls, message.arguments, message.incarnation)

@@ -79,7 +79,10 @@ class Ref(Generic[Kind]):
         chain = current_chain()
         if self.id in chain:
             cycle = " -> ".join((*chain[chain.index(self.id) :], self.id))
-            raise Deadlock(f"{cycle}: use tell for one step, or raise the actor's concurrency")
+            raise Deadlock(
+                f"These actors would wait for one another forever: {cycle}. Use `tell` for one "
+                "step, or raise the actor's concurrency."
+            )
         attempts = 0
         while True:
             address = self.address

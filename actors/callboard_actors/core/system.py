@@ -163,9 +163,11 @@ class System:
         name = cls if isinstance(cls, str) else wire_name(cls)
         given: dict[str, Any] = {**options, "node": options.get("node") or self.local}
         if unknown := given.keys() - SpawnOptions.__optional_keys__:
-            raise TypeError(f"spawn has no option {min(unknown)}: pass arguments by position")
+            raise TypeError(
+                f"`spawn` has no option {min(unknown)}. Pass the actor's arguments by position."
+            )
         if options.get("node") and "placement" in options:
-            raise TypeError("spawn takes either node or placement, not both")
+            raise TypeError("`spawn` takes either `node` or `placement`, not both.")
         if options.get("placement") == CALLER:
             del given["placement"]
         packed = pack(list(arguments), f"the arguments of {name}")
@@ -216,7 +218,10 @@ class System:
     def route(self, address: str) -> Link | None:
         """Return the link to a node, or None if that node is unavailable."""
         if self.bus.closed:
-            raise ActorLost("the runtime has closed", possibly_handled=False)
+            raise ActorLost(
+                "The runtime has closed. Use actors only inside its `async with` block.",
+                possibly_handled=False,
+            )
         return None if address in self.unavailable else self.bus.link(address)
 
     def disconnect_nodes(self, removed: NodesRemoved) -> None:

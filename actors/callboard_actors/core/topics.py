@@ -142,7 +142,9 @@ class Topics:
     async def add(self, subscription: Subscription) -> None:
         topic = subscription.topic
         if not self.system.address:
-            raise CallboardError(f"a client cannot subscribe to {topic}: it can only ask and tell")
+            raise CallboardError(
+                f"A client cannot subscribe to {topic}. It can only use `ask` and `tell`."
+            )
         async with self._subscribing:
             subscribers = self._local.setdefault(topic, {})
             subscribers[subscription] = None

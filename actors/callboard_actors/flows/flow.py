@@ -88,7 +88,7 @@ def choice_of(flow: Flow) -> FlowChoice:
 def flow_spec(cls: type[Flow], code: Code, plugin: str = "") -> FlowSpec:
     """Describe a flow class as data. Raises `TypeError` if `forward` is not an `async def`."""
     if not inspect.iscoroutinefunction(cls.forward):
-        raise TypeError(f"{cls.__name__}.forward must be an `async def`")
+        raise TypeError(f"{cls.__name__}.forward must be an `async def`.")
     summary = (cls.__doc__ or "").strip().partition("\n")[0]
     return FlowSpec(
         id=cls.id or cls.__name__,
@@ -171,8 +171,8 @@ def locate(cls: type, near: Code | None = None) -> Code:
     module, _, name = wire_name(cls).partition(":")
     if "<" in name:
         raise TypeError(
-            f"{name} is defined inside a function, so the node that runs it cannot import it: "
-            "move it to the top level of its module"
+            f"{name} is defined inside a function, so the node that runs it cannot import it. "
+            "Move it to the top level of its module."
         )
     if near is None or not module.startswith(PRIVATE):
         return Code(root="", file=module, name=name)

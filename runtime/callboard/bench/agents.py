@@ -39,7 +39,9 @@ class Load(Flow):
     async def forward(self, task: Any, ctx: Context) -> Any:
         recorder = running_flow(ctx).recorder
         if recorder.is_recorded(_BEGAN):  # Replayed calls take no time.
-            raise CallFailed("the level was interrupted, so its times would be wrong: run it anew")
+            raise CallFailed(
+                "The level was interrupted, so its times would be wrong. Run the benchmark again."
+            )
         await recorder.observe(_BEGAN, "observation", trio.lowlevel.checkpoint)
         stage = Stage.model_validate(task)
         for entry in stage.mix:
@@ -83,7 +85,10 @@ class AgentTools:
         if result.reason == "arguments":
             raise BenchError(result.error, "arguments_invalid")
         if result.status != "done":
-            raise CallboardError(f"Task {result.task} is {result.status}: {result.error}")
+            raise CallboardError(
+                f"The level did not finish, because its task {result.task} is {result.status}: "
+                f"{result.error}"
+            )
         return Level.model_validate(result.outputs["level"])
 
 

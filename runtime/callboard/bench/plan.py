@@ -86,13 +86,14 @@ def plan_of(options: BenchOptions) -> BenchPlan:
     """Return the plan. Raises `BenchError`, or TypeError for an option that does not exist."""
     for name in options.keys() - BenchOptions.__optional_keys__:
         close = get_close_matches(name, BenchOptions.__optional_keys__, n=1)
-        raise TypeError(f"there is no option {name!r}" + "".join(f": try {c!r}" for c in close))
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise TypeError(f"There is no option {name!r}.{hint}")
     for name, needed in _ONLY_WITH.items():
         if name in options and needed not in options:
-            raise BenchError(f"--{name.replace('_', '-')} goes only with --{needed}.")
+            raise BenchError(f"--{name.replace('_', '-')} can be used only with --{needed}.")
     workspace = Path(options.get("cwd", ".")).expanduser().absolute()
     if not workspace.is_dir():
-        raise BenchError(f"There is no folder {workspace} to work in.")
+        raise BenchError(f"There is no folder {workspace} to work in. Create it, or correct --cwd.")
     functions: dict[str, Function] = {}
     mix = _mix(options, functions)
     server = _server(options, bool(functions))
@@ -123,7 +124,9 @@ def _as_iterable(given: Any) -> Iterable[Any]:
 def _server(options: BenchOptions, has_functions: bool) -> ServerSpec | None:
     of_agent = has_functions or bool(options.keys() & {"agent", "marketplaces", "add", "remove"})
     if of_agent + ("mcp" in options) + ("url" in options) != 1:
-        raise BenchError('Name one thing to load: --mcp "COMMAND", --url URL or --agent REF.')
+        raise BenchError(
+            'A benchmark needs exactly one target. Give --mcp "COMMAND", --url URL or --agent REF.'
+        )
     if "mcp" in options:
         return command_server(options["mcp"], _as_iterable(options.get("pass_env", ())))
     return url_server(options["url"], options.get("bearer_env", "")) if "url" in options else None
@@ -141,7 +144,10 @@ def _mix(options: BenchOptions, functions: dict[str, Function]) -> tuple[MixEntr
         return {**row, "tool": name}
 
     if ("tool" in options) == ("mix" in options):
-        raise BenchError("Say what to call: either --tool NAME with --args JSON, or --mix FILE.")
+        raise BenchError(
+            "A benchmark needs calls to make. Give either --tool NAME with --args JSON, or "
+            "--mix FILE."
+        )
     if "tool" in options:
         return mix_of([named({"tool": options["tool"], "args": options.get("args", {})})], "--tool")
     if isinstance(mix := options["mix"], str | os.PathLike):

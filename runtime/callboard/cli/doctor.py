@@ -252,7 +252,9 @@ async def _check_supervisor(file: Path) -> str:
             await system.bus.link(invite.address).ask(MEMBERSHIP, hello)
             return f"It admits the key in {file}, and has the same release."
     raise ClusterError(
-        f"{invite.address.partition('#')[0]} did not answer in {_SUPERVISOR_TIMEOUT:g} s."
+        f"The supervisor at {invite.address.partition('#')[0]} did not answer in "
+        f"{_SUPERVISOR_TIMEOUT:g} s. Check that it is running, and that no firewall blocks its "
+        "port."
     )
 
 

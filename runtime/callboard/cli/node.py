@@ -85,7 +85,11 @@ def join(
     from ..cluster.node_agent import DRAIN_AHEAD, JoinOptions, JoinSession
 
     if (end := _parse_time(until)) - time.time() <= DRAIN_AHEAD:
-        raise UsageError("usage", f"--until must be over {DRAIN_AHEAD:g} s away, to allow a drain.")
+        raise UsageError(
+            "usage",
+            f"--until must be over {DRAIN_AHEAD:g} s away, so that the node has time to drain. "
+            "Give a later time.",
+        )
     labels = tuple(dict.fromkeys(label or ()))
 
     def joined(welcome: "Welcome") -> None:

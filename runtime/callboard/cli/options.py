@@ -179,7 +179,11 @@ def read_stdin(limit: int = 16 << 20) -> str:
     """Read standard input as UTF-8 text of at most `limit` bytes."""
     data = sys.stdin.buffer.read(limit + 1)
     if len(data) > limit:
-        raise UsageError("input_invalid", f"Standard input is over {limit >> 20} MiB. Name a file.")
+        raise UsageError(
+            "input_invalid",
+            f"Standard input is over {limit >> 20} MiB. Save the text in a file, and name that "
+            "file in the task.",
+        )
     try:
         return data.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
     except UnicodeDecodeError:

@@ -73,7 +73,11 @@ def _token() -> str:
     """Return the server's token. Remove it from the environment, so that no child inherits it."""
     token = os.environ.pop("CALLBOARD_TOKEN", "") or secrets.token_urlsafe(32)
     if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
-        raise UsageError("usage", "CALLBOARD_TOKEN needs 16 or more letters, digits, - or _.")
+        raise UsageError(
+            "usage",
+            "CALLBOARD_TOKEN needs 16 or more letters, digits, - or _. Set a valid token, or "
+            "unset it to get a random one.",
+        )
     return token
 
 

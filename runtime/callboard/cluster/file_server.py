@@ -88,7 +88,9 @@ class FileServer(SystemActor):
                     shutil.copyfile(source, copy / source.relative_to(root))
                 return self._leases.take(copy)
         except OSError as error:
-            raise ClusterError(f"The main script could not be copied: {error}") from None
+            raise ClusterError(
+                f"The main script could not be copied for other machines: {error}"
+            ) from None
 
     @handler
     async def find_snapshot(self, message: FindSnapshot) -> SnapshotLocation:
@@ -100,7 +102,8 @@ class FileServer(SystemActor):
             return SnapshotLocation(root=str(BUILT_IN_ROOT), checksum=self._built_in)
         if store not in path.parents:
             raise ClusterError(
-                f"{path} cannot be sent to another machine: it is not in a snapshot."
+                f"{path} cannot be sent to another machine, because it is not in a snapshot. Put "
+                "the code in a plugin, and install that."
             )
         checksum = path.relative_to(store).parts[0]
         return SnapshotLocation(root=str(store / checksum), checksum=checksum)
@@ -116,7 +119,10 @@ class FileServer(SystemActor):
 
     def _pack(self, checksum: str) -> IO[bytes]:
         if not (file_store.is_checksum(checksum) and self._leases.hold(checksum)):
-            raise ClusterError(f"The supervisor has no snapshot {checksum:.64}.")
+            raise ClusterError(
+                f"The supervisor has no snapshot {checksum:.64}. Install its plugins again on "
+                "the supervisor's machine."
+            )
         archive = self._leases.enter_context(tempfile.TemporaryFile(dir=store_folder()))  # noqa: SIM115
         with tarfile.open(fileobj=archive, mode="w") as tar:
             tar.add(snapshot_folder(checksum), "snapshot")

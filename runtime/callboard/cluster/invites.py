@@ -177,5 +177,8 @@ def _write(path: Path, text: str, *, replace: bool = True) -> bool:
     except FileExistsError:
         return False
     except OSError as error:
-        raise ClusterError(f"{path} cannot be written: {error.strerror}.") from None
+        raise ClusterError(
+            f"{path} cannot be written: {error.strerror}. Check that its folder exists, and that "
+            "you may write to it."
+        ) from None
     return True

@@ -189,7 +189,7 @@ class Membership(SystemActor):
             return request.name
         if request.exact:
             host = self._members[request.name].host
-            raise _refusal(f"{request.name} has joined already, from {host}: choose another --name")
+            raise _refusal(f"{request.name} has joined already, from {host}. Choose another --name")
         numbered = (f"{request.name}-{number}" for number in count(2))
         return next(name for name in numbered if name not in self._members)
 

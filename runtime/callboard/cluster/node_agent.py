@@ -133,7 +133,11 @@ class JoinSession:
             if self._join_count != join_count:
                 deadline, warned = trio.current_time() + grace, False
             if trio.current_time() >= deadline:
-                raise Unreachable(f"No supervisor for {grace:g} s. Last tried {reason}.")
+                raise Unreachable(
+                    f"No supervisor answered for {grace:g} s. The last attempt failed with: "
+                    f"{reason}. Check that the supervisor is running, and that no firewall "
+                    "blocks its port."
+                )
             if not warned:
                 self._warn(f"No supervisor ({reason}). Trying for {grace:g} s.")
                 warned = True
@@ -150,7 +154,7 @@ class JoinSession:
                 f"({reason}). Make a new one with `callboard node invite`."
             )
         if OTHER_VERSION in reason:
-            raise ClusterError(f"The supervisor has another release ({reason}).")
+            raise ClusterError(f"The supervisor runs another release of Callboard ({reason}).")
 
     async def _join_once(self, invite: Invite) -> str:
         """Join, and wait until the membership ends. Return or raise the reason."""

@@ -157,7 +157,10 @@ async def _running(launch: Launch, path: Path) -> AsyncIterator[trio.Process]:
         with path.open("ab") as output:
             process = await _start(launch.command, launch, stdout=output, stderr=output)
     except OSError as error:
-        raise ClusterError(f"{error.filename}: {error.strerror}.") from None
+        raise ClusterError(
+            f"The cluster cannot be started, because {error.filename} cannot be used: "
+            f"{error.strerror}."
+        ) from None
     assert process.stdin
     try:
         yield process

@@ -127,7 +127,9 @@ def _table_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
             cells = [cell.strip() for cell in row]
             if any(cells[len(header) :]):
                 hint = f"Put a cell that holds {separator!r} in double quotes."
-                raise invalid(f"{file}, line {start}", f"more cells than columns. {hint}")
+                raise invalid(
+                    f"{file}, line {start}", f"this row has more cells than columns. {hint}"
+                )
             if any(cells) and list(map(_field, cells)) != header:
                 padded = zip(header, chain(cells, [""] * len(header)), strict=False)
                 yield f"line {start}", {name: cell for name, cell in padded if name}

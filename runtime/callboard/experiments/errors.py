@@ -26,9 +26,13 @@ def reading(file: Path, code: str = "experiment_invalid") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ExperimentError(f"{file} cannot be read: {error.strerror}.", code) from None
+        raise ExperimentError(
+            f"{file} cannot be read: {error.strerror}. Check the path and its permissions.", code
+        ) from None
     except UnicodeDecodeError:
         hint = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
         raise ExperimentError(f"{file} is not UTF-8 text. {hint}", code) from None
     except RecursionError:
-        raise ExperimentError(f"{file} is nested too deeply.", code) from None
+        raise ExperimentError(
+            f"{file} is nested too deeply to be read. Flatten its values.", code
+        ) from None

@@ -32,7 +32,10 @@ class Arm:
 def arms_of(experiment: Experiment) -> list[Arm]:
     axes = dict(_axes(experiment, experiment.grid))
     if (count := math.prod(map(len, axes.values()))) > MAX_ARMS:
-        raise experiment.error(f"the grid has {count:,} arms, and the most is {MAX_ARMS:,}.")
+        raise experiment.error(
+            f"the grid has {count:,} arms, but the limit is {MAX_ARMS:,}. Vary fewer values, or "
+            "split the experiment."
+        )
     labelled = [
         list(zip(values, _labels(key, values), strict=True)) for key, values in axes.items()
     ]
@@ -81,7 +84,10 @@ def _set(experiment: Experiment, options: dict[str, Any], key: str, value: Any) 
     if key in Settings.model_fields:
         option, part = "settings", key
     if part and option not in TABLES:
-        raise experiment.error(f"{key}: only {', '.join(TABLES)} have parts.")
+        raise experiment.error(
+            f"the grid cannot vary {key}, because only {', '.join(TABLES)} have parts that a "
+            "dotted key can name."
+        )
     if option not in TABLES:
         options[option] = value
     elif part or isinstance(value, Mapping):

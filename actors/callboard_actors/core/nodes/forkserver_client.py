@@ -101,9 +101,15 @@ class ForkServerClient:
         try:
             cwd, path = os.path.abspath(node.cwd), [os.path.abspath(entry) for entry in sys.path]
         except FileNotFoundError:
-            raise Gone(f"the node {node.name} cannot start in a deleted folder") from None
+            raise Gone(
+                f"The node {node.name} cannot start in a deleted folder. Change to a folder that "
+                "exists."
+            ) from None
         if not os.path.isdir(cwd):
-            raise Gone(f"the node {node.name} cannot work in {cwd}: there is no such folder")
+            raise Gone(
+                f"The node {node.name} cannot work in {cwd}, because there is no such folder. "
+                "Create it, or correct the node's `cwd`."
+            )
         local = f"ipc://{self.folder}/{config.serial}"
         local_settings = {
             "system": self._system,

@@ -57,8 +57,9 @@ class NodePool:
         node = min(fitting, key=lambda node: self.load[node.name], default=spare)
         if node is None and not self.may_grow:
             raise Gone(
-                f"it would wait {waiting_reason(placement)}, and no machine can join: "
-                "start the supervisor with --listen (listen= in Python)"
+                f"The work would wait {waiting_reason(placement)}, and no machine can join. "
+                "Change its placement, or start the supervisor with --listen (listen= in "
+                "Python)."
             )
         return node
 

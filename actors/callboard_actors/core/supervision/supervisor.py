@@ -79,7 +79,7 @@ class Supervisor(SystemActor):
         if known := self._tree.names.get(spec.name):
             if not spec.shared:
                 raise NameTaken(
-                    f"there is an actor called {spec.name} already: choose another name"
+                    f"There is already an actor called {spec.name}. Choose another name."
                 )
             return await self._locate(known)
         return await self._locate(await self._lifecycles.spawn(spec))
@@ -87,7 +87,7 @@ class Supervisor(SystemActor):
     @handler
     async def lookup(self, message: Lookup) -> list[str]:
         if message.name not in self._tree.names:
-            raise Gone(f"there is no actor called {message.name}")
+            raise Gone(f"There is no actor called {message.name}. `runtime.ps()` lists the actors.")
         return await self._locate(self._tree.names[message.name])
 
     @handler

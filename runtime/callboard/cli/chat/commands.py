@@ -86,7 +86,7 @@ def _command(name: str, hint: str = "") -> Callable[[CommandHandler], CommandHan
     def register(run: CommandHandler) -> CommandHandler:
         async def checked(chat: Chat, arguments: str) -> CommandReply:
             if arguments and not hint:
-                raise UsageError("usage", f"/{name} takes nothing after it.")
+                raise UsageError("usage", f"/{name} takes no arguments. Type it alone.")
             return await run(chat, arguments)
 
         COMMANDS[name] = SlashCommand(checked, hint, run.__doc__ or "")

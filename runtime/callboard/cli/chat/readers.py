@@ -68,7 +68,11 @@ class LineReader(Reader):
         while (end := self._unread.find(b"\n", searched)) < 0:
             if (searched := len(self._unread)) > MAX_LINE_BYTES:
                 limit = f"{MAX_LINE_BYTES >> 20} MiB"
-                raise UsageError("input_invalid", f"A line of input is over {limit}. Name a file.")
+                raise UsageError(
+                    "input_invalid",
+                    f"A line of input is over {limit}. Save the text in a file, and name that "
+                    "file in your message.",
+                )
             with suppress(PermissionError):  # A regular file cannot be polled. It is always ready.
                 await trio.lowlevel.wait_readable(0)
             if not ((data := os.read(0, 1 << 16)) or self._unread):

@@ -69,7 +69,10 @@ class Chat:
         if name == "last":
             current = self.conversation.id if hasattr(self, "conversation") else ""
             if not (others := [id for id in known if id != current]):
-                raise UsageError("conversation_unknown", "There is no earlier conversation.")
+                raise UsageError(
+                    "conversation_unknown",
+                    "There is no earlier conversation to continue. Start a new one.",
+                )
             id = others[-1]
         try:
             await self.switch_to(conversations.find(id) or id)

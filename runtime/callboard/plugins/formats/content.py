@@ -50,7 +50,8 @@ def read_skills(
 def _check_skill(name: str, expected: str, description: str, fields: dict[str, Any]) -> None:
     if not name or not description:
         raise InvalidFile(
-            "begin it with `name:` and `description:` lines, between two `---` lines."
+            "it lacks a name or a description. Begin it with `name:` and `description:` lines, "
+            "between two `---` lines."
         )
     if len(name) > 64 or name != name.lower() or not all(map(str.isalnum, name.split("-"))):
         raise InvalidFile("`name` must be up to 64 lower-case letters and digits, joined by '-'.")

@@ -53,16 +53,25 @@ def read_servers(folder: Folder, plugin: str, data: Path) -> tuple[ServerSpec, .
             elif kind in ("streamable-http", "sse"):
                 servers.append(http_server_spec(name, plugin, HttpServer.model_validate(entry)))
             else:
-                raise InvalidFile('give it a "type" of "stdio", "streamable-http" or "sse".')
+                raise InvalidFile(
+                    'its "type" is missing or unknown. Set it to "stdio", "streamable-http" or '
+                    '"sse".'
+                )
     return tuple(servers)
 
 
 def _entries(fields: dict[str, Any]) -> dict[str, Any]:
     if fields.get("$schema") != SCHEMA:
-        raise InvalidFile(f'no server is loaded. Set "$schema": "{SCHEMA}".')
+        raise InvalidFile(
+            'no server is loaded, because "$schema" is missing or unsupported. Set "$schema": '
+            f'"{SCHEMA}".'
+        )
     entries = fields.get("mcpServers")
     if len(fields) != 2 or not isinstance(entries, dict):
-        raise InvalidFile('no server is loaded. Keep only "$schema" and the object "mcpServers".')
+        raise InvalidFile(
+            'no server is loaded, because the file has the wrong structure. Keep only "$schema" '
+            'and the object "mcpServers".'
+        )
     return entries
 
 

@@ -49,13 +49,15 @@ def _git(source: Source, *arguments: str) -> None:
             check=True,
         )
     except FileNotFoundError:
-        raise _failed(source, "git is not installed.") from None
+        raise _failed(
+            source, "git is not installed.", "Install git, or install from a folder."
+        ) from None
     except subprocess.TimeoutExpired:
         raise _failed(source, f"git was stopped after {TIME_LIMIT} s.") from None
     except subprocess.CalledProcessError as error:
         raise _failed(source, error.stderr.strip()[-1000:]) from None
 
 
-def _failed(source: Source, cause: str) -> PluginError:
-    message = f"{source.location} could not be fetched: {cause}\nCheck the URL and the ref."
+def _failed(source: Source, cause: str, hint: str = "Check the URL and the ref.") -> PluginError:
+    message = f"{source.location} could not be fetched: {cause}\n{hint}"
     return PluginError.of("fetch_failed", without_credentials(message))

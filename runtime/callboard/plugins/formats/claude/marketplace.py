@@ -61,7 +61,7 @@ def read_entries(top: Folder) -> list[MarketplaceEntry]:
             with top.catching_errors("plugin_invalid", CLAUDE_MARKETPLACE, f"entry {number}: "):
                 entry = MarketplaceEntry.model_validate(item)
                 if not entry.name:
-                    raise InvalidFile('give it a "name".')
+                    raise InvalidFile('it has no "name". Give it one.')
                 if isinstance(entry.source, str) and not entry.source.startswith("."):
                     entry = entry.model_copy(update={"source": str(PurePath(base, entry.source))})
                 entries.append(entry)
@@ -166,7 +166,8 @@ def _subagents(
             fields, body = folder.markdown(file, lenient=True)
             if not fields:
                 raise InvalidFile(
-                    "begin it with `name:` and `description:`, between two `---` lines."
+                    "it has no frontmatter. Begin it with `name:` and `description:`, between "
+                    "two `---` lines."
                 )
             listed = [name.strip("[]\"' ") for name in strings(fields, "tools")]
             denied = strings(fields, "disallowedTools")

@@ -105,7 +105,10 @@ def _quoted(text: str) -> str:
 
 def _remote(name: str, plugin: str, server: _Server) -> ServerSpec:
     if server.type not in ("", "http", "streamable-http", "sse") or not server.url:
-        raise InvalidFile('give it a "command", or a "url" and a "type" of "http" or "sse".')
+        raise InvalidFile(
+            'it does not say how to reach the server. Give it a "command", or a "url" and a '
+            '"type" of "http" or "sse".'
+        )
 
     def with_defaults(text: str) -> str:
         if missing := [found[1] for found in _VARIABLE.finditer(text) if found[2] is None]:
