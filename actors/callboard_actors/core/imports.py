@@ -12,8 +12,8 @@ from callboard_bus import Refusal
 from callboard_bus.messages import MAIN_ALIAS, classes
 
 UNGUARDED = (
-    "a worker node has to import {path} to find {name}, and that would run the whole script "
-    'again: put the code that starts it under `if __name__ == "__main__":`'
+    "A worker node has to import {path} to find {name}, and that would run the whole script "
+    'again. Put the code that starts it under `if __name__ == "__main__":`.'
 )
 """The error message for a main script that has no `__main__` guard."""
 

@@ -184,7 +184,7 @@ def _earlier(given: PathLike | BenchResult, stages: Sequence[Stage]) -> EarlierR
     names = [level.name for level in earlier.levels]
     if not any(level_name(stage.concurrency, stage.rate) in names for stage in stages):
         has = ", ".join(names) or "none"
-        message = f"{where} has no level of this run. Run one of its levels: {has}."
+        message = f"{where} has no level of this run to compare. Run one of its levels: {has}."
         raise BenchError(message, "compare_invalid")
     return earlier
 

@@ -105,7 +105,7 @@ async def setup_of(runtime: Runtime, options: RunOptions, job: dict[str, Any]) -
     """Build the `Setup` of a task or a conversation. `job` comes from `job_options`."""
     workspace = os.path.abspath(os.path.expanduser(options.get("cwd") or "."))
     if not os.path.isdir(workspace):
-        message = f"There is no folder {workspace} to work in."
+        message = f"There is no folder {workspace} to work in. Create it, or correct `cwd`."
         raise ResolutionError([Problem(code="option_invalid", message=message)])
     flow = options.get("flow")
     flow = flow() if isinstance(flow, type) else Flow(flow) if isinstance(flow, str) else flow

@@ -139,7 +139,7 @@ class JoinSession:
                     "blocks its port."
                 )
             if not warned:
-                self._warn(f"No supervisor ({reason}). Trying for {grace:g} s.")
+                self._warn(f"No supervisor answers ({reason}). Retrying for {grace:g} s.")
                 warned = True
             await trio.sleep(_RETRY_DELAY)
             with suppress(ClusterError):  # The user may be replacing the file.
