@@ -88,6 +88,6 @@ def test_choosing_a_model_imports_nothing_heavy():
     code = (
         "import sys, callboard_actors.models.registry, callboard_actors.models.names as names;"
         "names.choose_model('local');"
-        "print(*{'httpx', 'httpcore', 'yaml', 'numpy', 'xllamacpp'} & sys.modules.keys())"
+        "print(*{'httpx', 'httptools', 'yaml', 'numpy', 'xllamacpp'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

@@ -11,7 +11,8 @@ import trio
 import trustme
 
 from callboard_actors.models.history import NO_RESULT
-from callboard_actors.models.http.connections import _ssl_context, proxy_for
+from callboard_actors.models.http.route import proxy_for
+from callboard_actors.models.http.transport import _ssl_context
 from callboard_actors.protocol.chat import (
     AssistantMessage,
     ModelError,
@@ -250,14 +251,6 @@ async def test_a_typed_answer_leaves_room_for_calls(served):
     first, _, last, _ = (request.body for request in endpoint.requests)
     assert '"sum"' in first["messages"][0]["content"] and "response_format" not in first
     assert last["response_format"]["json_schema"]["schema"] == SCHEMA and "tools" not in last
-
-
-@pytest.fixture
-def proxies(monkeypatch):
-    for name in ("http", "https", "all", "no"):
-        monkeypatch.delenv(f"{name}_proxy", raising=False)
-        monkeypatch.delenv(f"{name}_proxy".upper(), raising=False)
-    return monkeypatch
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from callboard_actors.core import Node, System
 from callboard_actors.core.bootstrap import DESCRIPTORS, raise_descriptor_limit
 from callboard_actors.execution.environment import child_environment
 from callboard_actors.models.config import PROVIDERS, read_config
-from callboard_actors.models.http.connections import proxy_for
+from callboard_actors.models.http.route import proxy_for
 from callboard_bus import CallboardError
 from callboard_bus.addresses import EVERY_INTERFACE, advertise, make_socket_folder, split
 from callboard_bus.frames import WIRE_VERSION

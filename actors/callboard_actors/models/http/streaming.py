@@ -14,8 +14,8 @@ from ..assembly import TurnAssembly
 from ..config import Endpoint
 from ..history import MAX_IMAGES, CallIds, limit_images, repair
 from ..retry import RequestFailure, from_response
-from .connections import Connections, Response
 from .sse import MAX_EVENT_BYTES, EventSplitter
+from .transport import Response, Transport
 
 NO_PARAMETERS = {"type": "object", "properties": {}}
 
@@ -42,7 +42,7 @@ class StreamingClient(ABC):
         self._profile = endpoint.profile(model)
         base, separator, query = endpoint.base_url.partition("?")
         url = self._url(base.rstrip("/")) + separator + query
-        self._connections = Connections(url, self._headers(), endpoint.proxy)
+        self._transport = Transport(url, self._headers(), endpoint.proxy)
         self._refused_efforts: set[str] = set()
 
     @abstractmethod
@@ -94,16 +94,15 @@ class StreamingClient(ABC):
             raise
 
     async def aclose(self) -> None:
-        await self._connections.aclose()
+        self._transport.close()
 
     async def _receive(self, body: bytes, turn: TurnAssembly) -> None:
         timeout = trio.move_on_after(self._endpoint.first_token_timeout)
         try:
-            with timeout:
-                async with self._connections.post(body) as response:
-                    if response.status != 200:
-                        raise await _http_failure(response)
-                    await self._read_stream(response, turn, timeout)
+            with timeout, await self._transport.post([body]) as response:
+                if response.status != 200:
+                    raise await _http_failure(response)
+                await self._read_stream(response, turn, timeout)
         except RequestFailure:
             if not turn.ended:
                 raise
@@ -121,7 +120,7 @@ class StreamingClient(ABC):
         """
         splitter, progress, events = EventSplitter(), 0, 0
         preamble = bytearray()
-        async for chunk in response.chunks:
+        while chunk := await response.read():
             for data in splitter.feed(chunk):
                 events += 1
                 turn.add(data)
@@ -162,7 +161,7 @@ async def _http_failure(response: Response) -> RequestFailure:
     """Return the failure for an HTTP error, from as much of its body as arrives promptly."""
     body = b""
     with trio.move_on_after(_AFTER_FINISH):
-        async for chunk in response.chunks:
+        while chunk := await response.read():
             if len(body := body + chunk) > _MAX_ERROR_BYTES:
                 break
     return from_response(response.status, response.headers, body)
