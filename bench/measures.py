@@ -9,16 +9,23 @@ import random
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from bench.script import ANSWER, CALLS, TURNS
+from bench.script import ANSWER, ARGUMENTS, CALLS, TOKEN_SECONDS, TOKENS, TURNS, page
 
 Figures = dict[str, float]
 Operation = Callable[[int], Awaitable[None]]
 Converse = Callable[[], Awaitable[str]]
 """Holds one new conversation, and returns its answer."""
+Watch = Callable[[], AsyncIterator[str]]
+"""Starts one new conversation, and yields the text of its answer as it arrives."""
+ReadPages = Callable[[int, Callable[[int], Awaitable[str]]], Awaitable[str]]
+"""Holds a conversation that calls the given tool in so many turns, and returns its answer."""
+Delegate = Callable[[int], Awaitable[list[str]]]
+"""Runs so many conversations at once as subagents of one flow, and returns their answers."""
 RunFlow = Callable[[int], Awaitable[int]]
 """Runs one durable flow of so many steps, each adding one to zero, and returns the total."""
 CallAdd = Callable[[int, int], Awaitable[str]]
@@ -36,7 +43,7 @@ class Actors(NamedTuple):
 
 class Load(NamedTuple):
     count: int = 1
-    """Timed operations: asks, actors, conversations, flows or calls."""
+    """Timed operations: asks, actors, conversations, turns, flows or calls."""
     warmup: int = 0
     lanes: int = 1
     """Operations in flight."""
@@ -44,6 +51,8 @@ class Load(NamedTuple):
     """Bytes in a message, or steps in a flow."""
     delay: float = 0
     """Seconds that the model takes to reply."""
+    busy: bool = False
+    """Whether other processes keep every core busy."""
 
 
 def expect(got: object, wanted: object) -> None:
@@ -183,6 +192,103 @@ async def tool_call_rate(converse: Converse, load: Load) -> Figures:
 
 async def first_answer(converse: Converse, load: Load) -> Figures:
     return await since_launch(conversing(converse))
+
+
+async def guarded_call_rate(converse: Converse, load: Load) -> Figures:
+    """The logs must show that the hook and the tool each ran exactly once for every call."""
+    figures = await tool_call_rate(converse, load)
+    wanted = Counter({f"{a} {b}\n": load.warmup + load.count for a, b in ARGUMENTS})
+    for log in ("hook.log", "tool.log"):
+        with open(os.path.join(os.environ["HOME"], log)) as lines:
+            expect(Counter(lines), wanted)
+    return figures
+
+
+def own_processes() -> list[Any]:
+    """The contender's process and all its descendants. The model endpoint is not one of them."""
+    import psutil
+
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+async def token_cpu(watch: Watch, load: Load) -> Figures:
+    """The CPU time of all processes. Also how many tokens reach the watcher together."""
+    pieces = 0
+
+    async def stream(_: int) -> None:
+        nonlocal pieces
+        arrivals = [(time.perf_counter(), piece) async for piece in watch() if piece]
+        expect("".join(piece for _, piece in arrivals), "".join(TOKENS))
+        if arrivals[-1][0] - arrivals[0][0] < len(TOKENS) * TOKEN_SECONDS / 2:
+            raise AssertionError("the text did not arrive while the model was writing it")
+        pieces += len(arrivals)
+
+    def cpu_seconds() -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in own_processes())
+
+    await drive(stream, load.warmup, load.lanes)
+    pieces, before = 0, cpu_seconds()
+    await drive(stream, load.count, load.lanes)
+    tokens = load.count * len(TOKENS)
+    return {"µs": (cpu_seconds() - before) / tokens * 1e6, "tokens a piece": tokens / pieces}
+
+
+async def turn_growth(read_pages: ReadPages, load: Load) -> Figures:
+    """The last 100 turns of a long conversation, against turns 6 to 15 of ten short ones."""
+    from itertools import pairwise
+    from statistics import median
+
+    calls: list[tuple[int, float]] = []
+
+    async def read_page(number: int) -> str:
+        """Read one page."""
+        calls.append((number, time.perf_counter()))
+        return page(number)
+
+    async def turn_times(turns: int) -> list[float]:
+        """The milliseconds from each call of the tool to the next."""
+        calls.clear()
+        expect(await read_pages(turns, read_page), ANSWER)
+        expect([number for number, _ in calls], list(range(turns)))
+        return [(end - start) * 1e3 for (_, start), (_, end) in pairwise(calls)]
+
+    await turn_times(load.warmup)
+    early = median([ms for _ in range(10) for ms in (await turn_times(15))[-10:]])
+    late = median((await turn_times(load.count))[-100:])
+    return {"times as long": late / early, "ms at turn 10": early, "ms at the end": late}
+
+
+async def supervisor_rate(delegate: Delegate, load: Load) -> Figures:
+    """Tasks for each second of this process's CPU time, which is the most that it can supervise."""
+    expect(await delegate(load.warmup), [ANSWER] * load.warmup)
+    start, cpu = time.perf_counter(), time.process_time()
+    expect(await delegate(load.count), [ANSWER] * load.count)
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    tasks = load.count * (1 + (TURNS + 1) + TURNS * CALLS)  # A subagent, its turns and its calls.
+    return {"tasks a CPU second": tasks / cpu, "tasks/s": tasks / seconds}
+
+
+async def waiting_memory(converse: Converse, load: Load) -> Figures:
+    """The resident memory that each conversation adds while the model withholds its answer."""
+    from urllib.request import urlopen
+
+    import trio
+
+    def resident_kib() -> float:
+        return sum(process.memory_info().rss for process in own_processes()) / 1024
+
+    async def post(path: str) -> None:
+        url = f"{os.environ['OPENAI_BASE_URL']}/{path}"
+        await trio.to_thread.run_sync(lambda: urlopen(url, b"").close(), abandon_on_cancel=True)
+
+    await drive(conversing(converse), load.warmup, load.lanes)
+    before = resident_kib()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(drive, conversing(converse), load.count, load.count)
+        await post("all-waiting")
+        added = resident_kib() - before
+        await post("release")
+    return {"KiB a conversation": added / load.count}
 
 
 async def step_rate(run_flow: RunFlow, load: Load) -> Figures:

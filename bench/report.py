@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from bench.measures import Figures
-from bench.workloads import CEILINGS, Workload
+from bench.workloads import CEILINGS, FLOORS, Workload
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,12 @@ def summarise(workload: Workload, trials: dict[str, list[Figures]], failed: list
             if workload.target:
                 target = f"{workload.target}x"
                 met = ratio >= workload.target if ratio and not failed else None
-        elif unit in CEILINGS:
-            target = f"< {CEILINGS[unit]}"
-            met = None if ours is None else ours < CEILINGS[unit]
+        if unit in CEILINGS:
+            target = f"<= {CEILINGS[unit]:,}"
+            met = None if ours is None else ours <= CEILINGS[unit]
+        elif unit in FLOORS:
+            target = f">= {FLOORS[unit]:,}"
+            met = None if ours is None else ours >= FLOORS[unit]
         heading = (workload.name, workload.title, unit)
         rows.append(Row(*heading, samples, medians, best, ratio, target, met, unranked, failed))
     return rows
@@ -60,13 +63,14 @@ def cells(row: Row) -> list[str]:
     ]
     ratio = f"{row.ratio:.2f}x" if row.ratio else ""
     target = row.target + {True: " met", False: " MISSED", None: ""}[row.met]
-    return [row.workload, row.title, row.unit, ours, ratio, target, "; ".join(peers)]
+    trials = str(min(map(len, row.samples.values()), default=0))
+    return [row.workload, row.title, row.unit, ours, ratio, target, "; ".join(peers), trials]
 
 
 def table(rows: list[Row]) -> str:
     """The rows as an aligned Markdown table."""
-    lines = [["", "Workload", "Unit", "Callboard", "Ratio", "Target", "Peers, best first"]]
-    lines += map(cells, rows)
+    head = ["", "Workload", "Unit", "Callboard", "Ratio", "Target", "Peers, best first", "Trials"]
+    lines = [head, *map(cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -3,32 +3,30 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from bench.measures import Figures
-from bench.workloads import RAY, Contender, Workload
+from bench.workloads import Contender, Workload
 
 BENCH = Path(__file__).resolve().parent
+ENVIRONMENTS = Path(os.environ.get("BENCH_ENVS") or BENCH / ".envs").resolve()
 
 NO_TELEMETRY = {
+    "AGNO_TELEMETRY": "false",
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
     "DO_NOT_TRACK": "1",
-    "LANGSMITH_TRACING": "false",
-    "OPENAI_AGENTS_DISABLE_TRACING": "true",
     "OTEL_SDK_DISABLED": "true",
-    "PYDANTIC_AI_NO_BANNER": "1",
-    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Otherwise Ray swaps 127.0.0.1 for the address that has a route to a public DNS server.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_enable_metrics_collection": "0",
-    "RAY_task_events_report_interval_ms": "0",
+    "RESTATE_DISABLE_TELEMETRY": "true",
 }
+# Restate's package depends on Scarf, whose install script reports each installation.
+NPM_CI = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
 
 
 class TrialFailed(Exception):
@@ -50,13 +48,23 @@ def namespace() -> list[str]:
     return prefix
 
 
+def install_npm_packages(pins: Path, home: Path) -> None:
+    """Install the packages that the folder `pins` locks into `home`. Raises `TrialFailed`."""
+    if not shutil.which("npm"):
+        raise TrialFailed(f"npm is needed to install {pins}: install Node.js")
+    shutil.copytree(pins, home, dirs_exist_ok=True)
+    if subprocess.run(NPM_CI, cwd=home, stdout=sys.stderr).returncode:
+        raise TrialFailed(f"npm could not install {pins}")
+
+
 def interpreter(env: str) -> str:
     """The Python of a peer's environment, which is made anew whenever its pins have changed."""
     if not env:
         return sys.executable
-    pins, home = BENCH / "pins" / f"{env}.txt", BENCH / ".envs" / env
+    pins, home = BENCH / "pins" / f"{env}.txt", ENVIRONMENTS / env
     python, stamp = home / "bin" / "python", home / "installed.txt"
-    wanted = f"{sys.version}\n{pins.read_text()}"
+    lock = BENCH / "pins" / env / "package-lock.json"
+    wanted = f"{sys.version}\n{pins.read_text()}{lock.read_text() if lock.exists() else ''}"
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {env}", file=sys.stderr)
         for arguments in (
@@ -65,15 +73,23 @@ def interpreter(env: str) -> str:
         ):
             if subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments]).returncode:
                 raise TrialFailed(f"uv could not install {pins}")
+        if lock.exists():
+            install_npm_packages(lock.parent, home)
         stamp.write_text(wanted)
     return str(python)
 
 
-def run_trial(workload: Workload, contender: Contender) -> Figures:
-    """Measure once, in new processes, none of which is left. Raises `TrialFailed`."""
-    if contender == RAY and not namespace():
-        raise TrialFailed("refused: Ray probes outside addresses, and needs a network namespace")
-    trial = ["-m", "bench.trial", interpreter(contender.env), contender.entry, workload.name]
+def run_trial(
+    workload: Workload, contender: Contender, scale: float, wrapper: Sequence[str]
+) -> Figures:
+    """Measure once, in new processes, none of which is left. Raises `TrialFailed`.
+
+    `wrapper` is a command, such as a profiler, that is put before the contender's own.
+    """
+    if contender.needs_namespace and not namespace():
+        raise TrialFailed(f"refused: {contender.name} runs only in a network namespace")
+    command = [*wrapper, interpreter(contender.env), "-m", "bench.contenders", contender.entry]
+    trial = ["-m", "bench.trial", workload.name, str(scale), *command]
     # /tmp is often in memory, where a database's fsync would cost nothing.
     with tempfile.TemporaryDirectory(prefix="bench-", dir="/var/tmp") as scratch:
         environment = {
@@ -101,6 +117,7 @@ def run_trial(workload: Workload, contender: Contender) -> Figures:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        if status:
+        figures = Path(scratch, "figures.json")
+        if status or not figures.exists():  # A wrapper may hide the contender's exit status.
             raise TrialFailed(f"exit status {status}\n{log.read_text(errors='replace')[-4000:]}")
-        return json.loads(Path(scratch, "figures.json").read_text())
+        return json.loads(figures.read_text())

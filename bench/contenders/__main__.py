@@ -1,4 +1,4 @@
-"""`python -m bench.contenders MODULE:FUNCTION WORKLOAD` measures, and writes `figures.json`."""
+"""`python -m bench.contenders MODULE:FUNCTION WORKLOAD SCALE` measures into `figures.json`."""
 
 import importlib
 import json
@@ -9,7 +9,7 @@ from bench.workloads import WORKLOADS
 if __name__ == "__main__":
     module, function = sys.argv[1].split(":")
     entry = getattr(importlib.import_module(f"bench.contenders.{module}"), function)
-    workload = WORKLOADS[sys.argv[2]]
+    workload = WORKLOADS[sys.argv[2]].scaled(float(sys.argv[3]))
     if module.startswith(("callboard", "bare")):
         import trio
 

@@ -16,6 +16,7 @@ from callboard_actors.protocol.tools import Execute
 
 class Measure(Message[Figures]):
     workload: str
+    count: int
 
 
 class Caller(Actor):
@@ -28,10 +29,11 @@ class Caller(Actor):
             result = await server.ask(Execute(tool="add", arguments={"a": a, "b": b}))
             return result.error or result.text or str(result.value)
 
-        return await WORKLOADS[message.workload].measure(call_add)
+        workload = WORKLOADS[message.workload]
+        return await workload.method(call_add, workload.load._replace(count=message.count))
 
 
 async def client(workload: Workload) -> Figures:
     async with callboard.open_runtime(nodes=1) as runtime:
         caller = await runtime.spawn(Caller, node=runtime.nodes[0])
-        return await caller.ask(Measure(workload=workload.name))
+        return await caller.ask(Measure(workload=workload.name, count=workload.load.count))
