@@ -1,18 +1,40 @@
 """AutoGen's gRPC runtime over a Unix socket. One forked process holds the host and the agents."""
 
 import asyncio
+import itertools
 import multiprocessing
+import os
 from multiprocessing.synchronize import Event
 
 import uvloop
-from autogen_core import JSON_DATA_CONTENT_TYPE
+from autogen_core import JSON_DATA_CONTENT_TYPE, AgentId, AgentRuntime, BaseAgent, MessageContext
 from autogen_ext.runtimes.grpc import GrpcWorkerAgentRuntime, GrpcWorkerAgentRuntimeHost
 
-from bench.contenders.autogen_core import Echo, actors_of
-from bench.measures import Figures
+from bench.measures import Actors, Figures
 from bench.workloads import Workload
 
 ADDRESS = "unix:autogen.sock"
+
+
+class Echo(BaseAgent):
+    def __init__(self) -> None:
+        super().__init__("Echoes a message, and answers an empty one with its process id.")
+
+    async def on_message_impl(self, message: bytes, ctx: MessageContext) -> bytes:
+        return message or b"%d" % os.getpid()
+
+
+def actors_of(runtime: AgentRuntime) -> Actors:
+    keys = itertools.count()
+
+    async def spawn() -> AgentId:
+        """An agent is made by its first message."""
+        return AgentId("echo", str(next(keys)))
+
+    async def pid(agent: AgentId) -> int:
+        return int(await runtime.send_message(b"", agent))
+
+    return Actors(spawn, lambda agent, payload: runtime.send_message(payload, agent), pid)
 
 
 class RawBytes:
