@@ -9,6 +9,7 @@ import pytest
 import trio
 
 import callboard
+from callboard.sdk import tool
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def test_run_sync_inside_a_running_asyncio_loop(script):
 def test_ctrl_c_leaves_the_task_of_run_sync_resumable(script):
     calls = []
 
-    @callboard.sdk.tool(read_only=True)
+    @tool(read_only=True)
     async def where() -> str:
         calls.append(None)
         if len(calls) == 1:
