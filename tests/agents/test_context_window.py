@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard_actors.agents import context_window
-from callboard_actors.agents.context_window import PRUNED, SPARED, STEP, prune, tokens
+from callboard_actors.agents.context_window import PRUNED, SPARED, STEP, ContextWindow, tokens
 from callboard_actors.flows.transcript import SUMMARY, split, summarised
 from callboard_actors.models.history import repair
 from callboard_actors.protocol.chat import (
@@ -38,6 +38,10 @@ conversations = st.lists(sizes | st.lists(sizes, max_size=3), max_size=12).map(c
 windows = st.integers(500, 200_000)
 
 
+def prune(messages):
+    return list(ContextWindow(messages).messages)
+
+
 def total(messages):
     return sum(map(tokens, messages))
 
@@ -57,7 +61,8 @@ def test_pruning_spares_the_newest_output_and_all_that_is_unread(messages):
 
 @given(conversations, st.data())
 def test_what_has_been_pruned_stays_pruned(messages, data):
-    earlier = prune(messages[: data.draw(st.integers(0, len(messages)))])
+    end = data.draw(st.integers(0, len(messages)))
+    earlier = prune(messages[:end])[:end]
     for then, now in zip(earlier, prune(messages), strict=False):
         assert then == now or now.text == PRUNED
 
@@ -70,27 +75,27 @@ def test_the_start_of_a_request_changes_once_a_step_and_not_every_turn():
 
 def test_the_size_is_anchored_on_the_last_report():
     messages = conversation([[996], [996]])
-    assert context_window.size(messages, 50) == 50 + total(messages)
+    assert ContextWindow(messages).size(50) == 50 + total(messages)
     messages[3] = messages[3].model_copy(update={"usage": Usage(input_tokens=7000, calls=1)})
-    assert context_window.size(messages, 50) == 7000 + total(messages[3:])
-    assert context_window.plan(messages, 20_000, 50) is None
-    assert context_window.plan(messages, 10_000, 50) == 1
+    assert ContextWindow(messages).size(50) == 7000 + total(messages[3:])
+    assert ContextWindow(messages).plan(20_000, 50) is None
+    assert ContextWindow(messages).plan(10_000, 50) == 1
     shorter = summarised(messages, 1, "brief")
-    assert context_window.size(shorter, 50) == 50 + total(shorter)
+    assert ContextWindow(shorter).size(50) == 50 + total(shorter)
 
 
 def test_pruning_since_the_last_report_counts():
     messages = conversation([[996]] * 60)
     messages[-2] = messages[-2].model_copy(update={"usage": Usage(input_tokens=60_000, calls=1)})
-    assert 41_000 < context_window.size(messages, 0) < 42_000
+    assert 41_000 < ContextWindow(messages).size(0) < 42_000
 
 
 @given(conversations, windows, st.integers(0, 5000))
 def test_a_summary_is_planned_only_when_full_and_divides_no_turn(messages, limit, overhead):
-    kept = context_window.plan(messages, limit, overhead)
+    kept = ContextWindow(messages).plan(limit, overhead)
     if kept is None:
         return
-    assert context_window.size(messages, overhead) > 0.8 * limit
+    assert ContextWindow(messages).size(overhead) > 0.8 * limit
     at = split(messages, kept)
     older, newer = messages[:at], messages[at:]
     assert (repair(older), repair(newer)) == (older, newer)
@@ -105,7 +110,7 @@ def test_a_summary_is_planned_only_when_full_and_divides_no_turn(messages, limit
 
 
 def test_a_prompt_that_fills_the_window_is_not_answered_with_a_summary_every_turn():
-    assert context_window.plan(conversation([[10], [10], [10]]), 10_000, 9000) is None
+    assert ContextWindow(conversation([[10], [10], [10]])).plan(10_000, 9000) is None
 
 
 def test_a_blank_summary_loses_nothing():

@@ -76,7 +76,7 @@ async def raw(reply, closes=False, scheme="http"):
 
 
 async def fetch(client, body=b"{}"):
-    with await client.post([body]) as response:
+    with await client.post(lambda: [body]) as response:
         received = b""
         while part := await response.read():
             received += part
@@ -135,7 +135,7 @@ async def test_an_invalid_or_incomplete_response_may_be_retried(reply, words):
 
 async def test_the_body_before_an_error_is_delivered():
     async with raw(CHUNKED + b"5\r\nhello\r\nnonsense\r\n") as (client, _):
-        with await client.post([b"{}"]) as response:
+        with await client.post(lambda: [b"{}"]) as response:
             assert await response.read() == b"hello"
             with pytest.raises(RequestFailure, match="not valid HTTP"):
                 await response.read()

@@ -19,7 +19,7 @@ from ..flows.transcript import (
     summarised,
 )
 from ..protocol.chat import AssistantMessage, ChatMessage, ModelRequest, UserMessage
-from . import context_window as window
+from .context_window import ContextWindow, quote, text_tokens
 from .model_turn import ModelTurns
 
 SUMMARISE = (
@@ -36,27 +36,29 @@ class Compactor:
     def __init__(self, running: RunningFlow, messages: list[ChatMessage]) -> None:
         self._running, self._messages = running, messages
         self._turns = ModelTurns(running)
-        self._window = self._turns.context_window()
-        self._counted = self._estimate = self._reported = 0
+        self._limit = self._turns.context_window()
+        self._window, self._added = ContextWindow(), 0
+        self._overhead: int | None = None
 
     async def take_turn(self, number: int, request: ModelRequest) -> AssistantMessage:
-        """Return the next reply. If the request is too long, summarise and try once more."""
-        running, messages, name = self._running, self._messages, f"turn {number}"
+        """Return the next reply. If the request is too long, summarise and try once more.
+
+        The system prompt and the tools must be the same at every turn.
+        """
+        running, name = self._running, f"turn {number}"
         is_recorded = running.recorder.is_recorded
         if running.recorder.replay.unclaimed and is_recorded(f"{name} split"):
             await self.compact(name, "auto")
-        elif not self._is_short() and not is_recorded(name):
-            overhead = window.text_tokens(f"{request.system}{request.tools}")
-            if (kept := window.plan(messages, self._window, overhead)) is not None:
-                await self.compact(name, "auto", kept)
+        elif not is_recorded(name) and (kept := self._plan(request)) is not None:
+            await self.compact(name, "auto", kept)
         try:
             return await self._turns.take(number, self._pruned(request))
         except CallFailed as error:
             if "window" not in error.details:
                 raise
-            limit = error.details["window"] or window.size(messages, 0)
-            self._window = min(self._window, limit)
-            if (kept := window.turns_to_keep(messages, self._window)) is None:
+            window = self._updated_window()
+            self._limit = min(self._limit, error.details["window"] or window.size(0))
+            if (kept := window.turns_to_keep(self._limit)) is None:
                 raise
         name = f"{name} again"
         await self.compact(name, "overflow", kept)
@@ -71,31 +73,29 @@ class Compactor:
 
         kept = await running.recorder.observe(f"{name} split", "split", read)
         await running.pipeline.fire(name, "pre_compact", payload={"trigger": trigger})
-        older = window.prune(messages)[: split(messages, kept)]
-        quoted = UserMessage(text=window.quote(older, self._window))
+        older = self._updated_window().messages[: split(messages, kept)]
+        quoted = UserMessage(text=quote(older, self._limit))
         settings = running.job.settings.model_copy(update={"max_tokens": None})
         request = ModelRequest(SUMMARISE, [quoted], settings=settings)
         reply = await self._turns.take(0, request, f"{name} summary", f"{SUMMARY_PART}:{kept}")
         messages[:] = summarised(messages, kept, reply.text)
         messages += (UserMessage(text=text) for text in running.pipeline.take_context())
-        self._counted = self._estimate = self._reported = 0
+        self._window, self._added = ContextWindow(), 0
         return reply.text
 
-    def _is_short(self) -> bool:
-        """Return whether the conversation is clearly too short to prune or summarise.
-
-        Each message is counted only once.
-        """
-        for message in self._messages[self._counted :]:
-            self._estimate += window.tokens(message)
-            self._reported = window.reported(message) or self._reported
-        self._counted = len(self._messages)
-        return self._estimate + self._reported < min(self._window // 4, window.SPARED)
+    def _plan(self, request: ModelRequest) -> int | None:
+        if self._overhead is None:
+            self._overhead = text_tokens(f"{request.system}{request.tools}")
+        return self._updated_window().plan(self._limit, self._overhead)
 
     def _pruned(self, request: ModelRequest) -> ModelRequest:
-        return (
-            request if self._is_short() else replace(request, messages=window.prune(self._messages))
-        )
+        return replace(request, messages=self._updated_window().messages)
+
+    def _updated_window(self) -> ContextWindow:
+        """Return the window, with the messages that were appended since the last call."""
+        self._window.extend(self._messages[self._added :])
+        self._added = len(self._messages)
+        return self._window
 
 
 class Compact(Flow):

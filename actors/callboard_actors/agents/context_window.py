@@ -4,12 +4,13 @@
 - A *turn* is a reply of the model and the results of its calls. A turn is never split.
 - Pruning advances in steps. Between steps a request grows only at its end, so it stays cached.
 
-Messages must be in the order that `history.repair` returns. This module does no I/O.
+Messages must be in the order of a `History`. This module does no I/O.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..flows.transcript import split, turn_ends
+from ..models.history import History
 from ..protocol.chat import AssistantMessage, ChatMessage, ToolMessage
 
 SPARED = 40_000
@@ -48,66 +49,83 @@ def tokens(message: ChatMessage) -> int:
     return count
 
 
-def reported(message: ChatMessage) -> int:
-    """Return the input tokens that the server reported for a reply, or 0 if it reported none."""
-    if type(message) is AssistantMessage and message.usage.calls == 1:
-        return message.usage.input_tokens or 0
-    return 0
+class ContextWindow:
+    """A conversation as the model sees it, and its size. Each message is counted only once."""
 
+    def __init__(self, messages: Iterable[ChatMessage] = ()) -> None:
+        self.messages = History()
+        """The conversation without its old tool output. Unread results are always kept."""
+        self._estimate = 0
+        """The estimated tokens of `messages`."""
+        self._correction: int | None = None
+        """The last count that the server reported, minus the estimate for the same request."""
+        self._output = 0
+        """The tokens of all tool output, before pruning."""
+        self._pruned_output = 0
+        """The tokens, before pruning, of the tool output before `_pruned_end`."""
+        self._pruned_end = self._last_reply = 0
+        self.extend(messages)
 
-def size(messages: Sequence[ChatMessage], overhead: int) -> int:
-    """Return the tokens in the pruned request: the last reported count plus later changes.
+    def extend(self, messages: Iterable[ChatMessage]) -> None:
+        """Add messages to the end of the conversation."""
+        for message in messages:
+            count = tokens(message)
+            if type(message) is ToolMessage:
+                self._output += count
+            elif type(message) is AssistantMessage:
+                self._last_reply = len(self.messages)
+                if message.usage.calls == 1 and message.usage.input_tokens:
+                    self._correction = message.usage.input_tokens - self._estimate
+            self.messages.append(message)
+            self._estimate += count
+            self._prune()
 
-    If no count was reported, the result is an estimate plus `overhead` for the prompt and tools.
-    """
-    estimate = _total(prune(messages))
-    for index in reversed(range(len(messages))):
-        if counted := reported(messages[index]):
-            return max(0, counted + estimate - _total(prune(messages[:index])))
-    return overhead + estimate
+    def size(self, overhead: int) -> int:
+        """Return the tokens in the request: the last reported count plus later changes.
 
+        If no count was reported, the result is an estimate plus `overhead` for the prompt and
+        tools.
+        """
+        return max(0, self._estimate + (overhead if self._correction is None else self._correction))
 
-def prune(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """Return the conversation without its old tool output. Unread results are always kept."""
-    output = _total([message for message in messages if type(message) is ToolMessage])
-    prunable = (output - SPARED) // STEP * STEP
-    pruned = list(messages)
-    replies = (index for index, message in enumerate(messages) if type(message) is AssistantMessage)
-    for index in range(max(replies, default=0)):
-        if type(message := messages[index]) is ToolMessage:
-            if (prunable := prunable - tokens(message)) < 0:
-                break
-            if message.images or len(message.text) > len(PRUNED):
-                pruned[index] = message.model_copy(update={"text": PRUNED, "images": ()})
-    return pruned
+    def plan(self, window: int, overhead: int) -> int | None:
+        """Return how many turns to keep after a summary, or None if none is needed or helps."""
+        used = self.size(overhead)
+        if used <= FULL * window or (kept := self.turns_to_keep(window)) is None:
+            return None
+        freed = used - overhead - _total(self.messages[split(self.messages, kept) :])
+        return kept if freed >= _MIN_FREED_SHARE * window else None
 
+    def turns_to_keep(self, window: int) -> int | None:
+        """Return how many of the newest turns fit their share, or None if there are no turns.
 
-def plan(messages: Sequence[ChatMessage], window: int, overhead: int) -> int | None:
-    """Return how many turns to keep after a summary, or None if none is needed or would help."""
-    used = size(messages, overhead)
-    if used <= FULL * window or (kept := turns_to_keep(messages, window)) is None:
-        return None
-    freed = used - overhead - _total(prune(messages)[split(messages, kept) :])
-    return kept if freed >= _MIN_FREED_SHARE * window else None
+        At least one turn is always left to be summarised.
+        """
+        messages = self.messages
+        if not (ends := turn_ends(messages)):
+            return None
+        budget = min(_KEPT_SHARE * window, self._estimate / 2)
+        has_unread = type(messages[ends[-1] - 1]) is ToolMessage
+        kept_tokens, end = 0, len(messages)
+        for kept, start in enumerate(reversed(ends[:-1])):
+            kept_tokens, end = kept_tokens + _total(messages[start:end]), start
+            if kept_tokens > (_KEPT_UNREAD_SHARE * window if has_unread and not kept else budget):
+                return kept
+        return len(ends) - 1
 
-
-def turns_to_keep(messages: Sequence[ChatMessage], window: int) -> int | None:
-    """Return how many of the newest turns fit their share, or None if there are no turns.
-
-    At least one turn is always left to be summarised.
-    """
-    ends = turn_ends(messages)
-    if not ends:
-        return None
-    pruned = prune(messages)
-    budget = min(_KEPT_SHARE * window, _total(pruned) / 2)
-    has_unread = type(messages[ends[-1] - 1]) is ToolMessage
-    kept_tokens, end = 0, len(messages)
-    for kept, start in enumerate(reversed(ends[:-1])):
-        kept_tokens, end = kept_tokens + _total(pruned[start:end]), start
-        if kept_tokens > (_KEPT_UNREAD_SHARE * window if has_unread and not kept else budget):
-            return kept
-    return len(ends) - 1
+    def _prune(self) -> None:
+        """Continue from the oldest result that is not pruned yet, as far as the output allows."""
+        prunable = (self._output - SPARED) // STEP * STEP
+        while self._pruned_output < prunable and self._pruned_end < self._last_reply:
+            if type(result := self.messages[self._pruned_end]) is ToolMessage:
+                if self._pruned_output + (count := tokens(result)) > prunable:
+                    return
+                self._pruned_output += count
+                if result.images or len(result.text) > len(PRUNED):
+                    note = result.model_copy(update={"text": PRUNED, "images": ()})
+                    self.messages.replace_result(self._pruned_end, note)
+                    self._estimate += tokens(note) - count
+            self._pruned_end += 1
 
 
 def quote(messages: Sequence[ChatMessage], window: int) -> str:

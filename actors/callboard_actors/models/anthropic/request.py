@@ -8,12 +8,15 @@ the same blocks.
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
+from pydantic_core import to_json
+
 from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
 from ..config import Endpoint
+from ..history import THINKING_RESET, History
+from ..http.body import EncodedArray
 from ..http.streaming import NO_PARAMETERS, StreamingClient
 from ..retry import RequestFailure
 from .stream import BLOCKS, MessageAssembly
@@ -23,8 +26,6 @@ MAX_TOKENS = 16_384
 
 Block = dict[str, Any]
 
-_THINKING_RESET = "afresh"
-"""The key in `AssistantMessage.extra` that marks a turn requested without the earlier thinking."""
 _STALE_THINKING = re.compile(r"signature.*thinking|thinking.*(signature|cannot be modified)")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
@@ -54,21 +55,23 @@ class MessagesClient(StreamingClient):
     def _headers(self) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
 
-    async def _ask(self, request: ModelRequest) -> AssistantMessage:
+    async def _ask(
+        self, request: ModelRequest, history: History, most_images: int
+    ) -> AssistantMessage:
         try:
-            return await super()._ask(request)
+            return await super()._ask(request, history, most_images)
         except RequestFailure as failure:
             if not _STALE_THINKING.search(str(failure)):
                 raise
-        bare = [
+        bare = History(
             message.model_copy(update={"extra": {}}) if self._is_own(message) else message
-            for message in request.messages
-        ]
-        reply = await super()._ask(replace(request, messages=bare))
-        return reply.model_copy(update={"extra": reply.extra | {_THINKING_RESET: True}})
+            for message in history
+        )
+        reply = await super()._ask(request, bare, most_images)
+        return reply.model_copy(update={"extra": reply.extra | {THINKING_RESET: True}})
 
-    def _body(self, request: ModelRequest) -> dict[str, Any]:
-        system, messages = _text(request.system), self._messages(request.messages)
+    def _body(self, request: ModelRequest, history: History, most_images: int) -> dict[str, Any]:
+        system, segments = _text(request.system), history.encode(self._messages, most_images)
         tools = [
             {
                 "name": tool.name,
@@ -78,11 +81,13 @@ class MessagesClient(StreamingClient):
             for tool in request.tools
         ]
         if self._profile.prompt_caching:
+            if prefix := system or tools:
+                prefix[-1] |= _BREAKPOINT
             # The previous request ended at the second last user message. The server looks back
             # only 20 blocks for it, and one turn of parallel calls can have more.
-            asked = [message["content"] for message in messages if message["role"] == "user"]
-            for blocks in filter(None, (system or tools, *asked[-2:])):
-                blocks[-1] |= _BREAKPOINT
+            asked = range(len(segments) if history.awaits_reply else len(segments) - 1)
+            for number in asked[-2:]:
+                segments[number] = _with_breakpoint(segments[number])
         schema = self._profile.structured_output and request.output and _enforceable(request.output)
         output: dict[str, Any] = {"effort": effort} if (effort := request.settings.effort) else {}
         if schema:
@@ -94,22 +99,16 @@ class MessagesClient(StreamingClient):
             "temperature": request.settings.temperature,
             "system": system or None,
             "tools": tools or None,
-            "messages": messages,
+            "messages": EncodedArray(segments),
             "output_config": output or None,
         }
 
-    def _messages(self, messages: Sequence[ChatMessage]) -> list[dict[str, Any]]:
+    def _messages(self, messages: Sequence[ChatMessage], reset: int) -> list[dict[str, Any]]:
         """Join adjacent messages with the same role into one, with tool results first."""
-        resets = (
-            index
-            for index, message in enumerate(messages)
-            if type(message) is AssistantMessage and _THINKING_RESET in message.extra
-        )
-        first = max(resets, default=0)
         written: list[dict[str, Any]] = []
         for index, message in enumerate(messages):
             if type(message) is AssistantMessage:
-                role, blocks = "assistant", _turn(message, index >= first and self._is_own(message))
+                role, blocks = "assistant", _turn(message, index >= reset and self._is_own(message))
             elif type(message) is ToolMessage:
                 role, blocks = "user", [_result(message)]
             else:
@@ -122,6 +121,12 @@ class MessagesClient(StreamingClient):
 
     def _is_own(self, message: ChatMessage) -> bool:
         return type(message) is AssistantMessage and message.origin == self._origin
+
+
+def _with_breakpoint(segment: bytes) -> bytes:
+    """Add a cache breakpoint to the last block of an encoded segment's last message."""
+    end = b"}]}"  # These close the block, the message's content and the message.
+    return b"".join((segment.removesuffix(end), b",", to_json(_BREAKPOINT)[1:-1], end))
 
 
 def _text(text: str) -> list[Block]:

@@ -2,20 +2,21 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import trio
 from pydantic_core import PydanticSerializationError, to_json
 
-from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
+from ...protocol.chat import AssistantMessage, ModelRequest
 from ..assembly import TurnAssembly
 from ..config import Endpoint
-from ..history import MAX_IMAGES, CallIds, limit_images, repair
+from ..history import MAX_IMAGES, CallIds, History
 from ..retry import RequestFailure, from_response
+from .body import encode_body
 from .sse import MAX_EVENT_BYTES, EventSplitter
-from .transport import Response, Transport
+from .transport import BodyWriter, Response, Transport
 
 NO_PARAMETERS = {"type": "object", "properties": {}}
 
@@ -52,8 +53,8 @@ class StreamingClient(ABC):
     def _headers(self) -> dict[str, str]: ...
 
     @abstractmethod
-    def _body(self, request: ModelRequest) -> dict[str, Any]:
-        """Return the request's JSON body. Every tool call in `request` already has its result."""
+    def _body(self, request: ModelRequest, history: History, most_images: int) -> dict[str, Any]:
+        """Return the fields of the request's JSON body. `history` holds its messages."""
 
     async def attempt(self, request: ModelRequest) -> AssistantMessage:
         """Request one turn. An effort that the server rejects is left out from then on."""
@@ -71,21 +72,23 @@ class StreamingClient(ABC):
 
     async def _ask_with_images(self, request: ModelRequest) -> AssistantMessage:
         """Replace images with a note if the server rejects them, or all later turns would fail."""
-        messages = repair(request.messages)
-        shown = limit_images(messages, 0 if self._profile.vision is False else MAX_IMAGES)
-        try:
-            return await self._ask(replace(request, messages=shown))
-        except RequestFailure as failure:
-            if failure.throttled or not (_ABOUT_IMAGES.search(str(failure)) and _has_images(shown)):
-                raise
-        return await self._ask(replace(request, messages=limit_images(messages, 0)))
+        history = History.of(request.messages)
+        if history.has_images and self._profile.vision is not False:
+            try:
+                return await self._ask(request, history, MAX_IMAGES)
+            except RequestFailure as failure:
+                if failure.throttled or not _ABOUT_IMAGES.search(str(failure)):
+                    raise
+        return await self._ask(request, history, 0)
 
-    async def _ask(self, request: ModelRequest) -> AssistantMessage:
+    async def _ask(
+        self, request: ModelRequest, history: History, most_images: int
+    ) -> AssistantMessage:
         """Send one request. After a failure, tell `on_text` to discard the text that it got."""
         turn = self._assembly(request.on_text)
         try:
-            await self._receive(self._encode(request), turn)
-            return turn.finish(self._origin, CallIds(request.messages), self._profile)
+            await self._receive(partial(self._encode, request, history, most_images), turn)
+            return turn.finish(self._origin, CallIds(history), self._profile)
         except RequestFailure as failure:
             if request.on_text and turn.has_text:
                 request.on_text(None)
@@ -96,10 +99,10 @@ class StreamingClient(ABC):
     async def aclose(self) -> None:
         self._transport.close()
 
-    async def _receive(self, body: bytes, turn: TurnAssembly) -> None:
+    async def _receive(self, write_body: BodyWriter, turn: TurnAssembly) -> None:
         timeout = trio.move_on_after(self._endpoint.first_token_timeout)
         try:
-            with timeout, await self._transport.post([body]) as response:
+            with timeout, await self._transport.post(write_body) as response:
                 if response.status != 200:
                     raise await _http_failure(response)
                 await self._read_stream(response, turn, timeout)
@@ -139,7 +142,7 @@ class StreamingClient(ABC):
         elif not turn.ended and splitter.feed(b"\n\n") == [b"[DONE]"]:
             turn.ended = True
 
-    def _encode(self, request: ModelRequest) -> bytes:
+    def _encode(self, request: ModelRequest, history: History, most_images: int) -> list[bytes]:
         if request.output is not None:
             system = (
                 f"{request.system}\n\nGive your final answer as JSON alone, following this schema:"
@@ -147,14 +150,10 @@ class StreamingClient(ABC):
             )
             request = replace(request, system=system.lstrip())
         try:
-            body = self._body(request) | request.settings.extra_body
-            return to_json({key: value for key, value in body.items() if value is not None})
+            fields = self._body(request, history, most_images)
+            return encode_body(fields | request.settings.extra_body)
         except PydanticSerializationError as error:
             raise RequestFailure(f"the request cannot be written as JSON: {error}") from None
-
-
-def _has_images(messages: Sequence[ChatMessage]) -> bool:
-    return any(type(message) is ToolMessage and message.images for message in messages)
 
 
 async def _http_failure(response: Response) -> RequestFailure:

@@ -6,7 +6,7 @@ turn. An idle connection is popped from a stack, so the cost does not grow with 
 """
 
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Self
 
@@ -21,6 +21,9 @@ CONNECT_TIMEOUT = 15
 """The seconds in which TCP, any tunnel and TLS must all be set up."""
 KEEP_ALIVE = 60
 """The seconds for which an idle connection may be reused."""
+
+BodyWriter = Callable[[], list[bytes]]
+"""Returns the parts of a request's body."""
 
 _HEADERS = {
     "User-Agent": "callboard",
@@ -37,15 +40,16 @@ class Transport:
         self._route = route_to(url, _HEADERS | headers, use_proxy)
         self._idle: list[_Connection] = []
 
-    async def post(self, body: Sequence[bytes]) -> "Response":
-        """Send the joined parts of `body`, and return the response once its headers have arrived.
+    async def post(self, write_body: BodyWriter) -> "Response":
+        """Send a request, and return the response once its headers have arrived.
 
-        Use the response in a `with` block. Every connection error is raised as `RequestFailure`.
+        The body is written when there is a connection, and freed as soon as it is sent, so a
+        request that waits for a model does not hold it. Use the response in a `with` block. Every
+        connection error is raised as `RequestFailure`.
         """
         connection = self._take_idle() or await _connect(self._route)
-        length = b"Content-Length: %d\r\n\r\n" % sum(map(len, body))
         try:
-            await connection.send(b"".join([self._route.head, length, *body]))
+            await connection.send(_with_body(self._route.head, write_body()))
             await connection.receive_headers()
         except BaseException as error:
             connection.close()
@@ -157,6 +161,10 @@ class _Connection:
 
     def close(self) -> None:
         self._tcp.close()
+
+
+def _with_body(head: bytes, body: list[bytes]) -> bytes:
+    return b"".join([head, b"Content-Length: %d\r\n\r\n" % sum(map(len, body)), *body])
 
 
 async def _connect(route: Route) -> _Connection:

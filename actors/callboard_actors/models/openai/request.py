@@ -9,6 +9,8 @@ from pydantic_core import to_json
 
 from ...protocol.chat import AssistantMessage, ChatMessage, ModelRequest, ToolMessage
 from ..config import PROVIDERS
+from ..history import History
+from ..http.body import EncodedArray
 from ..http.streaming import NO_PARAMETERS, StreamingClient
 from .stream import CALL_EXTRAS, CompletionAssembly
 
@@ -26,7 +28,7 @@ class ChatCompletionsClient(StreamingClient):
     def _headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._key}"} if self._key else {}
 
-    def _body(self, request: ModelRequest) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, history: History, most_images: int) -> dict[str, Any]:
         settings = request.settings
         # OpenAI's newer models reject `max_tokens`, and many other servers accept only that.
         official = urlsplit(self._endpoint.base_url).hostname == _OPENAI_HOST
@@ -56,11 +58,14 @@ class ChatCompletionsClient(StreamingClient):
         if is_object and self._profile.structured_output and not request.tools:
             schema = {"name": "answer", "schema": request.output}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        body["messages"] = [{"role": "system", "content": request.system}] if request.system else []
-        body["messages"] += self._messages(request.messages)
+        parts = history.encode(self._messages, most_images)
+        if request.system:
+            system = to_json({"role": "system", "content": request.system})
+            parts.insert(0, system + b"," if parts else system)
+        body["messages"] = EncodedArray(parts)
         return body
 
-    def _messages(self, messages: Sequence[ChatMessage]) -> Iterator[dict[str, Any]]:
+    def _messages(self, messages: Sequence[ChatMessage], reset: int) -> Iterator[dict[str, Any]]:
         """Yield the messages. Tool results hold only text, so images follow in a user message."""
         for _, run in groupby(messages, type):
             parts: list[dict[str, Any]] = []

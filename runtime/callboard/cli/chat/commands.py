@@ -205,7 +205,7 @@ async def _stats(chat: Chat, _: str) -> CommandReply:
         resolution.system_prompt()
         + "".join(f"{tool.name}{tool.description}{tool.parameters}" for tool in resolution.tools)
     )
-    context = window.size(transcript(turns, shortened=True), overhead)
+    context = window.ContextWindow(transcript(turns, shortened=True)).size(overhead)
     window_size = context_window(chat.setup.job.model)
     messages = sum(turn.task.intent.target != COMPACT for turn in turns)
     calls = sum(part.intent.part.startswith("tool:") for turn in turns for part in turn.parts)
