@@ -201,6 +201,21 @@ async def test_keep_alives_do_not_hide_a_stall(served, first, limit):
             await model.complete(HELLO)
 
 
+async def test_steady_tokens_may_take_longer_than_any_timeout(served, mock_clock):
+    send, pieces = trio.open_memory_channel(1)
+    later = [DONE, *[delta(content="a")] * 9]
+
+    def on_text(text):
+        mock_clock.jump(100)
+        send.send_nowait(later.pop())
+        if not later:
+            send.close()
+
+    send.send_nowait(delta(content="a"))
+    async with served(Response(pieces), config="retries = 0") as (model, _):
+        assert (await model.complete(replace(HELLO, on_text=on_text))).text == "a" * 10
+
+
 @pytest.mark.parametrize(
     "pieces",
     [

@@ -1,5 +1,6 @@
 """Sends one streamed model request and reads the response with timeouts, for any wire format."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -24,6 +25,8 @@ _AFTER_FINISH = 5.0
 """The seconds to wait for the usage and the end marker after the turn is complete."""
 _AFTER_END = 0.25
 """The seconds to wait for the response to end, so that its connection can be reused."""
+_STALL_PRECISION = 0.01
+"""The share of `stall_timeout` by which it may be late, so that few tokens move the deadline."""
 _MAX_ERROR_BYTES = 2**16
 _ABOUT_EFFORT = re.compile("effort|output_config|reasoning|thinking", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"\bimage|multimodal", re.IGNORECASE)
@@ -122,6 +125,7 @@ class StreamingClient(ABC):
         Only content resets the timeout, because comments and empty chunks can continue forever.
         """
         splitter, progress, events = EventSplitter(), 0, 0
+        stall, renewal = self._endpoint.stall_timeout, -math.inf
         preamble = bytearray()
         while chunk := await response.read():
             for data in splitter.feed(chunk):
@@ -129,13 +133,16 @@ class StreamingClient(ABC):
                 turn.add(data)
             if not events and len(preamble) < MAX_EVENT_BYTES:
                 preamble += chunk
-            if turn.progress > progress:
-                progress = turn.progress
-                timeout.relative_deadline = self._endpoint.stall_timeout
-            elif turn.finish_reason:
-                timeout.deadline = min(timeout.deadline, trio.current_time() + _AFTER_FINISH)
+            now = trio.current_time()
             if turn.ended:
-                timeout.deadline = min(timeout.deadline, trio.current_time() + _AFTER_END)
+                timeout.deadline = min(timeout.deadline, now + _AFTER_END)
+            elif turn.progress > progress:
+                progress = turn.progress
+                if now >= renewal:
+                    renewal = now + stall * _STALL_PRECISION
+                    timeout.deadline = renewal + stall
+            elif turn.finish_reason:
+                timeout.deadline, renewal = min(timeout.deadline, now + _AFTER_FINISH), now
         if not events and preamble.lstrip().startswith((b"{", b"<")):
             turn.add(bytes(preamble))  # Not a stream: a whole completion, an error, or a web page.
             turn.ended = True
