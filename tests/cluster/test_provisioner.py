@@ -128,6 +128,13 @@ async def test_a_mistake_is_explained(opened, on, options, words):
     assert "secret_key" not in str(refusal.value) + "".join(logs() if "line" in words else ())
 
 
+async def test_the_shells_notice_of_a_killed_job_does_not_show_the_key(opened):
+    with pytest.raises(callboard.ClusterError, match="status 137") as refusal:
+        async with opened(setup="kill -9 $BASHPID"):
+            pytest.fail("it opened")
+    assert "secret_key" not in str(refusal.value) + "".join(logs())
+
+
 async def test_a_scheduler_that_hangs_holds_up_nobody(opened, monkeypatch, caplog):
     hung = Launch(["sleep", "600"], release=["sleep", "601"])
     monkeypatch.setattr(Here, "launch", lambda *_: hung)

@@ -14,9 +14,12 @@ GRACE = 60
 
 # The work runs in its own process group, which includes what the set-up lines leave running. The
 # group is killed when the work ends, or as soon as the launcher closes the standard input.
+# The work is a function because bash prints the command of a job that has ended, and the text of
+# the work contains the key.
 _STOP_ON_EOF = """\
+callboard_work() {{ {work}; }}
 exec 3<&0; set -m
-({work}) </dev/null 3<&- & work=$!
+(callboard_work) </dev/null 3<&- & work=$!
 (cat <&3; kill -- -$work) >/dev/null 2>&1 & watcher=$!
 set +m; wait $work; status=$?
 kill -- -$work -$watcher 2>/dev/null; exit $status"""
