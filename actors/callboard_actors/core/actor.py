@@ -6,7 +6,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, get_type_hints
 
 import trio
 from pydantic import TypeAdapter, ValidationError
@@ -15,7 +15,7 @@ from callboard_bus import CodecError, Message
 from callboard_bus.codec import explain, unpack
 from callboard_bus.messages import adapter, classes, per_class, wire_name
 
-from .ref import Ref
+from .ref import Accepted, Ref, Spawned
 from .supervision.policy import Supervision
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 Method = Callable[[Any, Any], Awaitable[Any]]
 Handlers = dict[str, tuple[type[Message[Any]], Method]]
 AnyMethod = TypeVar("AnyMethod", bound=Method)
-AnyActor = TypeVar("AnyActor", bound="BaseActor")
 
 
 def handler(method: AnyMethod) -> AnyMethod:
@@ -43,7 +42,7 @@ def handler(method: AnyMethod) -> AnyMethod:
     return method
 
 
-class BaseActor:
+class BaseActor(Generic[Accepted]):
     """An object with private state, whose handlers receive messages from its mailbox.
 
     If a handler raises during an ask, the asker gets a `RemoteError` and the actor continues. If it
@@ -65,7 +64,7 @@ class BaseActor:
         classes[wire_name(cls)] = cls
 
     @cached_property
-    def ref(self) -> Ref[Self]:
+    def ref(self) -> Ref[Accepted]:
         """This actor's own `Ref`, which it can send to others."""
         system = self._cell.node.system
         return Ref(self._cell.id, system.address, system)
@@ -89,8 +88,8 @@ class BaseActor:
         yield
 
     async def spawn(
-        self, cls: type[AnyActor], *arguments: Any, **options: Unpack[SpawnOptions]
-    ) -> Ref[AnyActor]:
+        self, cls: type[BaseActor[Spawned]], *arguments: Any, **options: Unpack[SpawnOptions]
+    ) -> Ref[Spawned]:
         """Start `cls(*arguments)` as a child, which stops when this actor stops or restarts.
 
         The options and errors are those of `Runtime.spawn`.

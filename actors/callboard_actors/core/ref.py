@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic_core import CoreSchema, core_schema
 
-from callboard_bus import CallboardError, Link, LinkLost, Message, Refusal, Undelivered
+from callboard_bus import CallboardError, Link, LinkLost, Refusal, Undelivered
 from callboard_bus.codec import carry
+from callboard_bus.messages import TypedMessage
 from callboard_bus.requests import waiting
 
 from .messages import SUPERVISOR, GetExitReason, Gone, Locate, RestartActor, StopActor
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
     from .system import System
 
 Reply = TypeVar("Reply")
-Kind = TypeVar("Kind", covariant=True)
+if TYPE_CHECKING:  # Only type checkers need the default, which `typing` has from Python 3.13.
+    import typing_extensions
+
+    Accepted = typing_extensions.TypeVar("Accepted", contravariant=True, default=Any)
+    Spawned = typing_extensions.TypeVar("Spawned", default=Any)
+else:
+    Accepted = TypeVar("Accepted", contravariant=True)
+    Spawned = TypeVar("Spawned")
 
 _MAX_RELOCATIONS = 3
 """How many times one send asks the supervisor for a new address before it fails."""
@@ -52,8 +60,16 @@ def current_chain() -> tuple[str, ...]:
     return current.chain if (current := waiting.get()) else ()
 
 
-class Ref(Generic[Kind]):
-    """Can be compared, hashed, and sent in messages."""
+class Ref(Generic[Accepted]):
+    """A reference to an actor, through which others send it messages.
+
+    A `Ref` stays valid when the actor restarts or moves. It can be compared, hashed and sent in
+    messages. Its optional type parameter tells a type checker which messages the actor accepts, and
+    is not checked at run time.
+
+        counter: Ref[Add | Reset] = await runtime.spawn(Counter)
+        total = await counter.ask(Add(amount=1))
+    """
 
     __slots__ = "_system", "address", "id"
 
@@ -63,7 +79,9 @@ class Ref(Generic[Kind]):
         """The last known address of the actor's node."""
         self._system = system
 
-    async def ask(self, message: Message[Reply], *, until_stopped: bool = False) -> Reply:
+    async def ask(
+        self, message: TypedMessage[Accepted, Reply], *, until_stopped: bool = False
+    ) -> Reply:
         """Send `message` and return the reply. If the actor is restarting, wait for it first.
 
         Cancelling the caller cancels the handler. With `until_stopped`, a cancelled caller waits
@@ -83,13 +101,14 @@ class Ref(Generic[Kind]):
                 f"These actors would wait for one another forever: {cycle}. Use `tell` for one "
                 "step, or raise the actor's concurrency."
             )
+        sent: Any = message
         attempts = 0
         while True:
             address = self.address
             try:
                 if (link := self._system.route(address)) is None:
                     raise Undelivered("its node was drained")
-                reply: Reply = await link.ask(self.id, message, chain, until_stopped)
+                reply: Reply = await link.ask(self.id, sent, chain, until_stopped)
                 return reply
             except Undelivered as error:
                 attempts += 1
@@ -99,12 +118,13 @@ class Ref(Generic[Kind]):
                 cause = await self._exit_reason(link) or error
                 raise ActorLost(f"{self.id} was lost: {cause}") from None
 
-    async def tell(self, message: Message[Any]) -> None:
+    async def tell(self, message: TypedMessage[Accepted, Any]) -> None:
         """Send `message` without waiting for it to be handled.
 
         This waits while the mailbox is full, and raises `MailboxFull` if the actor takes nothing
         from it for 30 s. A message that cannot be delivered becomes a dead letter.
         """
+        sent: Any = message
         attempts = 0
         while True:
             address = self.address
@@ -113,13 +133,13 @@ class Ref(Generic[Kind]):
                     raise Undelivered("its node was drained")
                 if not link.reached:
                     await link.dialled.wait()
-                return await link.tell(self.id, message)
+                return await link.tell(self.id, sent)
             except Undelivered as error:
                 attempts += 1
                 try:
                     await self._relocate(address, str(error), attempts)
                 except ActorLost as lost:
-                    return self._system.undeliverable(self.id, message, str(lost))
+                    return self._system.undeliverable(self.id, sent, str(lost))
 
     async def stop(self) -> None:
         """Stop the actor and its descendants permanently, and wait until they have stopped."""
@@ -155,7 +175,7 @@ class Ref(Generic[Kind]):
     def __repr__(self) -> str:
         return f"<Ref {self.id}>"
 
-    def __deepcopy__(self, memo: object) -> Ref[Kind]:
+    def __deepcopy__(self, memo: object) -> Ref[Accepted]:
         return self
 
     @classmethod

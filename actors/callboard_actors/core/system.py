@@ -15,7 +15,7 @@ from callboard_bus.codec import pack
 from callboard_bus.keys import KeyPair
 from callboard_bus.messages import wire_name
 
-from .actor import AnyActor
+from .actor import BaseActor
 from .local_node import LocalNode
 from .messages import (
     DEAD_LETTERS,
@@ -33,7 +33,7 @@ from .messages import (
     SystemStatus,
 )
 from .nodes.pool import CALLER, NodePool
-from .ref import ActorLost, Ref, current_system
+from .ref import ActorLost, Ref, Spawned, current_system
 from .supervision.policy import Restart, Supervision
 from .topics import Subscription, Topics
 
@@ -127,11 +127,11 @@ class System:
 
     async def spawn(
         self,
-        cls: type[AnyActor] | str,
+        cls: type[BaseActor[Spawned]] | str,
         *arguments: Any,
         parent: Ref[Any] | None = None,
         **options: Unpack[SpawnOptions],
-    ) -> Ref[AnyActor]:
+    ) -> Ref[Spawned]:
         """Start `cls(*arguments)`, and return once it has started. `cls` may be `module:Class`.
 
         The arguments are encoded like the fields of a message. Raises `RemoteError` if the actor
@@ -142,11 +142,11 @@ class System:
     async def service(
         self,
         name: str,
-        cls: type[AnyActor] | str,
+        cls: type[BaseActor[Spawned]] | str,
         *arguments: Any,
         node: Node | None = None,
         supervision: Supervision | None = None,
-    ) -> Ref[AnyActor]:
+    ) -> Ref[Spawned]:
         """Return the shared actor called `name`, starting it if needed. It has no parent.
 
         Raises `ActorLost`, with the cause, during the cooldown after the actor has failed to start

@@ -18,7 +18,7 @@ from callboard_actors.core import (
     SystemStatus,
     open_system,
 )
-from callboard_actors.core.actor import AnyActor
+from callboard_actors.core.ref import Accepted, Spawned
 from callboard_actors.core.system import SpawnOptions
 from callboard_actors.execution.node_system import NodeSystem
 from callboard_bus import Message
@@ -60,8 +60,8 @@ class Runtime:
         return self._system.nodes
 
     async def spawn(
-        self, cls: type[AnyActor] | str, *arguments: Any, **options: Unpack[SpawnOptions]
-    ) -> Ref[AnyActor]:
+        self, cls: type[BaseActor[Spawned]] | str, *arguments: Any, **options: Unpack[SpawnOptions]
+    ) -> Ref[Spawned]:
         """Start the actor `cls(*arguments)`, and return its `Ref` once it has started.
 
         `cls` is a class, or its name as `module:Class`. The arguments are copied like the fields
@@ -74,11 +74,11 @@ class Runtime:
     async def service(
         self,
         name: str,
-        cls: type[AnyActor] | str,
+        cls: type[BaseActor[Spawned]] | str,
         *arguments: Any,
         node: Node | None = None,
         supervision: Supervision | None = None,
-    ) -> Ref[AnyActor]:
+    ) -> Ref[Spawned]:
         """Return the one actor called `name`. If there is none, start `cls(*arguments)` as it.
 
         The actor has no parent. Raises `ActorLost`, with the cause, for a short time after the
@@ -223,7 +223,7 @@ class Runtime:
         return await revoke(name)
 
 
-class Actor(BaseActor):
+class Actor(BaseActor[Accepted]):
     """The base class of actors: private state, and handlers that get one message at a time.
 
         class Add(Message[int]):
@@ -240,6 +240,8 @@ class Actor(BaseActor):
     If a handler raises during an ask, the asker gets a `RemoteError` and the actor continues. If
     it raises during a tell, the actor crashes. A restart makes a new instance from the same
     arguments, and that instance receives the messages that were still queued.
+
+    To have a type checker verify what is sent to the actor, name its messages: `Actor[Add]`.
     """
 
     @cached_property

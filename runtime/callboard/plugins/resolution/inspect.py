@@ -94,7 +94,7 @@ class _DisposableNode:
     def __init__(self, system: System) -> None:
         self._system = system
         self._node: Node | None = None
-        self._inspector: Ref[Inspector] | None = None
+        self._inspector: Ref[DescribePlugin | DescribeAgents] | None = None
         self._site = ""
 
     async def ask(self, message: DescribePlugin | DescribeAgents) -> Any:
