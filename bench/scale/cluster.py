@@ -23,7 +23,8 @@ import trio
 
 import callboard
 from bench.script import ANSWER, CALLS, INSTRUCTIONS, MODEL, TASK, TURNS
-from callboard.journal.store import Journal, path_of
+from callboard.journal.files import JournalFiles, path_of
+from callboard.journal.store import Journal
 from callboard_actors.core.bootstrap import raise_descriptor_limit
 from callboard_bus import background
 
@@ -164,7 +165,7 @@ async def journal_cpu(task: str) -> float:
     query = "SELECT kind, root, parent, task, body FROM rows WHERE root = ? ORDER BY number"
     with closing(sqlite3.connect(path_of(task.partition("-")[0], ".db"))) as db:
         rows = db.execute(query, [task]).fetchall()
-    journal = Journal("", "", "")
+    journal = Journal(JournalFiles())
     async with background(journal.write):
         began = time.process_time()
         for first in range(0, len(rows), ROWS_A_COMMIT):

@@ -13,7 +13,7 @@ from .background import background
 from .frames import WIRE_VERSION, Loopback, SocketLink
 from .keys import KeyPair
 from .link import DeadLetter, Link, LinkOwner
-from .router import NOT_ADMITTED, Router
+from .router import NOT_ADMITTED, OpenTransport, Router
 
 HEARTBEAT = 0.5
 """The seconds between heartbeats."""
@@ -38,11 +38,15 @@ class Bus:
     """
 
     def __init__(
-        self, receiver: Receiver, keys: KeyPair | None = None, credential: KeyPair | None = None
+        self,
+        receiver: Receiver,
+        keys: KeyPair | None = None,
+        credential: KeyPair | None = None,
+        transport: OpenTransport = Router,
     ) -> None:
         self.receiver = receiver
         self.credential = credential or keys
-        self.router = Router(self, keys, self.credential)
+        self.router = transport(self, keys, self.credential)
         self.pack = msgpack.Packer(unicode_errors="replace").pack
         self.loopback = Loopback(self)
         self.closed = False
@@ -223,10 +227,13 @@ class Bus:
 
 @asynccontextmanager
 async def open_bus(
-    receiver: Receiver, keys: KeyPair | None = None, credential: KeyPair | None = None
+    receiver: Receiver,
+    keys: KeyPair | None = None,
+    credential: KeyPair | None = None,
+    transport: OpenTransport = Router,
 ) -> AsyncIterator[Bus]:
     """Open a bus that works until the block exits, even while the block is being cancelled."""
-    bus = Bus(receiver, keys, credential)
+    bus = Bus(receiver, keys, credential, transport)
     try:
         async with background(bus.router.run, bus.send_heartbeats):
             yield bus

@@ -44,7 +44,9 @@ _by_class: dict[type, _Extension] = {}
 _by_code: dict[int, _Extension] = {}
 
 
-def carry(code: int, cls: type, dump: Callable[[Any], Any], load: Callable[[Any], Any]) -> None:
+def register_extension(
+    code: int, cls: type, dump: Callable[[Any], Any], load: Callable[[Any], Any]
+) -> None:
     """Register an extension type for `cls`. Journals store `code`, so it must never change."""
     _by_class[cls] = _by_code[code] = _Extension(code, cls, dump, load)
 
@@ -69,19 +71,21 @@ class _Array:
     """A placeholder for `numpy.ndarray`, so that NumPy is imported only when arrays are used."""
 
 
-carry(1, tuple, list, tuple)
-carry(2, set, list, set)
-carry(3, frozenset, list, frozenset)
-carry(4, int, hex, partial(int, base=16))
-carry(5, PurePath, str, Path)
-carry(6, dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat)
-carry(7, dt.date, dt.date.isoformat, dt.date.fromisoformat)
-carry(8, dt.time, dt.time.isoformat, dt.time.fromisoformat)
-carry(9, dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda t: dt.timedelta(*t))
-carry(10, Decimal, str, Decimal)
-carry(11, UUID, str, UUID)
-carry(12, complex, lambda z: [z.real, z.imag], lambda z: complex(*z))
-carry(13, _Array, _dump_array, _load_array)
+register_extension(1, tuple, list, tuple)
+register_extension(2, set, list, set)
+register_extension(3, frozenset, list, frozenset)
+register_extension(4, int, hex, partial(int, base=16))
+register_extension(5, PurePath, str, Path)
+register_extension(6, dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat)
+register_extension(7, dt.date, dt.date.isoformat, dt.date.fromisoformat)
+register_extension(8, dt.time, dt.time.isoformat, dt.time.fromisoformat)
+register_extension(
+    9, dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda t: dt.timedelta(*t)
+)
+register_extension(10, Decimal, str, Decimal)
+register_extension(11, UUID, str, UUID)
+register_extension(12, complex, lambda z: [z.real, z.imag], lambda z: complex(*z))
+register_extension(13, _Array, _dump_array, _load_array)
 
 _EMPTY_TUPLE = msgpack.ExtType(_by_class[tuple].code, msgpack.packb([]))
 _PLAIN: dict[type, Callable[[Any], Any]] = {

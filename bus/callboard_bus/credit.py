@@ -14,7 +14,7 @@ WINDOW = 4 * 2**20
 """The bytes that one sender may have waiting in one mailbox, plus one message of any size."""
 OVERHEAD = 512
 """The bytes charged for a message besides its body, which also limit small messages in number."""
-PATIENCE = 30.0
+STALL_TIMEOUT = 30.0
 """The seconds that a sender waits for a full mailbox from which nothing is taken."""
 
 
@@ -45,7 +45,7 @@ class Credit:
 
         Raises `MailboxFull` after a timeout, and `Undelivered` if the link breaks.
         """
-        queue = self._queues.setdefault(mailbox, _WaitQueue(trio.current_time() + PATIENCE))
+        queue = self._queues.setdefault(mailbox, _WaitQueue(trio.current_time() + STALL_TIMEOUT))
         queue.length += 1
         try:
             async with queue.lock:
@@ -53,8 +53,8 @@ class Credit:
                     if trio.current_time() >= queue.deadline:
                         raise MailboxFull(
                             f"The mailbox of {mailbox} is full, and nothing has been taken from "
-                            f"it for {PATIENCE:g} s. Its actor is stuck or too slow. Check its "
-                            "handlers, or raise its concurrency."
+                            f"it for {STALL_TIMEOUT:g} s. Its actor is stuck or too slow. Check "
+                            "its handlers, or raise its concurrency."
                         )
                     queue.room = trio.Event()
                     with trio.move_on_at(queue.deadline):
@@ -75,5 +75,5 @@ class Credit:
         if used := self._used.pop(mailbox) - size:
             self._used[mailbox] = used
         if queue := self._queues.get(mailbox):
-            queue.deadline = trio.current_time() + PATIENCE
+            queue.deadline = trio.current_time() + STALL_TIMEOUT
             queue.room.set()

@@ -3,7 +3,7 @@
 import traceback
 from typing import ClassVar, Self
 
-SIGNS_OF_ASYNCIO = ("no running event loop", "unrecognized yield message")
+ASYNCIO_ERROR_MESSAGES = ("no running event loop", "unrecognized yield message")
 """Parts of the error messages that occur when asyncio code is awaited on trio."""
 
 
@@ -68,7 +68,7 @@ class RemoteError(CallboardError):
         if isinstance(error, RemoteError):  # It came from a later ask in a chain.
             return cls(error.kind, error.reason, text[-32768:])
         reason = str(traceback.TracebackException(type(error), error, None))  # Never raises.
-        if any(sign in reason for sign in SIGNS_OF_ASYNCIO):
+        if any(sign in reason for sign in ASYNCIO_ERROR_MESSAGES):
             reason += (
                 " (asyncio code was awaited on trio: call it through "
                 "`await trio.to_thread.run_sync(asyncio.run, coroutine)`, or make it a tool)"

@@ -36,6 +36,7 @@ from .requests import (
     TELL,
     Delivery,
     Item,
+    OnResult,
     Request,
     read_error,
 )
@@ -130,6 +131,17 @@ class Link:
             self._send(mailbox, type(message), encode(message), (), None)
         return room
 
+    @enable_ki_protection
+    def start_ask(self, mailbox: str, message: Message[Any], on_result: OnResult) -> Request | None:
+        """Send `message`, and call `on_result` with its reply or error, possibly at once.
+
+        Return None, and send nothing, if the mailbox is full. After `Request.cancel`, `on_result`
+        is called once the handler has ended. It must not raise.
+        """
+        if not self._credit.has_room(mailbox):
+            return None
+        return self._send(mailbox, type(message), encode(message), (), True, on_result)
+
     def tell_control(self, mailbox: str, message: Message[Any]) -> trio.Event:
         """Send a control message, even to a full mailbox. The event is set once it is settled."""
         return self._send(mailbox, type(message), encode(message), (), None).settled()
@@ -147,11 +159,17 @@ class Link:
                 await request.settled().wait()
 
     def _send(
-        self, mailbox: str, cls: type, body: bytes, chain: tuple[str, ...], waits: bool | None
+        self,
+        mailbox: str,
+        cls: type,
+        body: bytes,
+        chain: tuple[str, ...],
+        waits: bool | None,
+        on_result: OnResult | None = None,
     ) -> Request:
         self._last_id = id = self._last_id + 1
         self.pending[id] = request = Request(self, id, mailbox, cls, len(body) + OVERHEAD)
-        request.waits = waits
+        request.waits, request.on_result = waits, on_result
         wants_receipt = self._credit.spend(mailbox, request.credit)
         kind = TELL if waits is None else ASK
         item = (kind, id, body, mailbox, wire_name(cls), chain, wants_receipt)
@@ -216,7 +234,9 @@ class Link:
         self.cancelled.pop(request.id, None)
         if request.credit:
             self._credit.release(request.mailbox, request.credit)
-        if request.task is None:
+        if request.on_result is not None:
+            request.on_result(result)
+        elif request.task is None:
             request.result = result
             if request.event is not None:
                 request.event.set()

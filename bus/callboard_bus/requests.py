@@ -43,6 +43,10 @@ waiting: ContextVar[Waiting | None] = ContextVar("waiting", default=None)
 """The work that the current task belongs to. In a handler, it is the handler's `Delivery`."""
 
 
+OnResult = Callable[[outcome.Outcome[Any]], None]
+"""A callback that takes the reply or the error of an ask."""
+
+
 class Delivery:
     """A request as its receiver sees it. The receiver decodes the body, as it knows the class."""
 
@@ -58,6 +62,11 @@ class Delivery:
         self.receipt: bool
         _, self.id, self.body, self.mailbox, self.type, self.chain, self.receipt = item
         self.on_cancel: Callable[[], object] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the asker still waits for a reply."""
+        return self.id in self.link.serving
 
     def take(self) -> bool:
         """Return the sender's credit. Return False if the ask was cancelled while it was queued."""
@@ -76,6 +85,10 @@ class Delivery:
             self.refuse(CodecError(f"{self.type}: {error}"))
         else:
             self._answer((REPLY, self.id, body))
+
+    def reply_encoded(self, body: bytes) -> None:
+        """Reply with a value that has been encoded already."""
+        self._answer((REPLY, self.id, body))
 
     def fail(self, error: BaseException) -> None:
         """Make the ask raise `error` if it is a `Refusal`, and a `RemoteError` otherwise."""
@@ -114,15 +127,20 @@ class Request:
     event: trio.Event | None = None
     result: outcome.Outcome[Any] | None = None
     raise_cancel: RaiseCancelT | None = None
+    on_result: OnResult | None
     waits: bool | None
     """Whether a cancelled asker waits for the handler to end. It is None for a tell."""
 
     def __init__(self, link: Link, id: int, mailbox: str, cls: type, credit: int) -> None:
         self.link, self.id, self.mailbox, self.cls, self.credit = link, id, mailbox, cls, credit
 
-    def abort(self, raise_cancel: RaiseCancelT) -> Abort:
+    def cancel(self) -> None:
+        """Ask the receiver to cancel the handler."""
         self.link.cancelled[self.id] = 0
-        self.link.post_later((CANCEL, self.id, b""))  # Deferred, because trio is still cancelling.
+        self.link.post_later((CANCEL, self.id, b""))  # Deferred, as trio may still be cancelling.
+
+    def abort(self, raise_cancel: RaiseCancelT) -> Abort:
+        self.cancel()
         if self.waits:
             self.raise_cancel = raise_cancel
             return Abort.FAILED

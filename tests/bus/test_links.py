@@ -14,7 +14,7 @@ from callboard_bus import bus as bus_module
 from callboard_bus.addresses import make_socket_folder
 from callboard_bus.bus import open_bus
 from callboard_bus.codec import MAX_BYTES, decode, encode, unpack
-from callboard_bus.credit import OVERHEAD, PATIENCE, WINDOW
+from callboard_bus.credit import OVERHEAD, STALL_TIMEOUT, WINDOW
 from callboard_bus.frames import WIRE_VERSION
 from callboard_bus.keys import KeyPair
 from callboard_bus.requests import ASK, REPLY
@@ -275,6 +275,6 @@ async def test_a_sender_gives_up_only_when_nothing_has_been_taken_for_long(autoj
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(send_two)
-            await trio.sleep(PATIENCE - 1)
+            await trio.sleep(STALL_TIMEOUT - 1)
             end.held[0].take()
-        assert trio.current_time() == 2 * PATIENCE - 1
+        assert trio.current_time() == 2 * STALL_TIMEOUT - 1

@@ -80,7 +80,7 @@ def test_a_paused_owner_is_named_instead_of_waited_for(cli, start, model, monkey
     run.popen.send_signal(signal.SIGSTOP)
     with monkeypatch.context() as patch:
         patch.setattr("callboard.supervisor.forwarding._HANDOVER", 0.5)
-        patch.setattr("callboard.supervisor.discovery._PATIENCE", 0.1)
+        patch.setattr("callboard.supervisor.discovery._TIMEOUT", 0.1)
         assert f"kill -CONT {run.popen.pid}" in cli("tasks", "show", run.task).err
         assert cli("ps", "--json").json["nodes"] == []
     assert "paused or busy" in caplog.text

@@ -97,8 +97,8 @@ class LocalCluster:
         return machine
 
     @asynccontextmanager
-    async def open(self, nodes=1, marketplaces=(MARKETPLACE,)):
-        opening = callboard.open_runtime(nodes, listen=LOOPBACK, marketplaces=marketplaces)
+    async def open(self, nodes=1, marketplaces=(MARKETPLACE,), **more):
+        opening = callboard.open_runtime(nodes, listen=LOOPBACK, marketplaces=marketplaces, **more)
         async with opening as runtime:
             if not self.file.exists():
                 (await runtime.invite("lab")).write(self.file)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import callboard
-from callboard import ActorLost, Node
+from callboard import ActorLost, Node, Supervision
 from callboard_actors.core.nodes.pool import NodePool, matches
 from tests.cluster.support import LOOPBACK, MARKETPLACE, call, children, done
 from tests.support import all_dead, eventually
@@ -127,10 +127,9 @@ async def test_flows_go_on_elsewhere_from_their_last_turn(lab, how):
             await machine.printed("joined", 2)
 
 
-async def test_losing_machines_uses_up_no_attempts(lab, monkeypatch):
-    monkeypatch.setattr("callboard.supervisor.run_flow.FLOW_ATTEMPTS", 1)
+async def test_losing_machines_uses_up_no_attempts(lab):
     options = lab.options({"text": "never", "latency": 600})
-    async with lab.open() as runtime:
+    async with lab.open(supervision=Supervision(max_restarts=0)) as runtime:
         task = await runtime.start([["far", "x", ""]], **options)
 
         async def is_on(node):

@@ -17,8 +17,8 @@ MARKETPLACE = Path(__file__).with_name("marketplace")
 CHECKOUT = Path(__file__).parents[2]
 
 
-def runtime(nodes=1):
-    return callboard.open_runtime(nodes, marketplaces=[MARKETPLACE])
+def runtime(nodes=1, **more):
+    return callboard.open_runtime(nodes, marketplaces=[MARKETPLACE], **more)
 
 
 def options(workspace, flow):

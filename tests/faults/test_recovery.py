@@ -9,8 +9,10 @@ import pytest
 import trio
 
 import callboard
-from callboard.supervisor import run_flow
+from callboard.client.service_client import client_of
+from callboard.supervisor import restarts, run_flow
 from callboard.supervisor.run_tool import TOOL_ATTEMPTS
+from callboard_actors.core.nodes import manager
 from callboard_actors.protocol.messages import BeginStep, StaleAttempt
 from callboard_actors.protocol.tasks import Intent
 from tests.faults.support import (
@@ -66,9 +68,9 @@ async def test_a_node_that_is_paused_replaced_and_continued_has_no_second_effect
         await eventually((tmp_path / "dawdling").exists)
         paused = await pid_of(rt, "worker-1")
         os.kill(paused, signal.SIGSTOP)
-        monkeypatch.setattr(run_flow, "SILENCE", 0.9)
-        await eventually(lambda: rt.unavailable)
-        monkeypatch.setattr(run_flow, "SILENCE", 30)
+        monkeypatch.setattr(manager, "UNRESPONSIVE", 0.9)
+        await eventually(lambda: client_of(rt).system.unavailable)
+        monkeypatch.setattr(manager, "UNRESPONSIVE", 30)
         (tmp_path / "open").touch()
         os.kill(paused, signal.SIGCONT)
         assert (await task.wait()).answer == "third"
@@ -76,25 +78,26 @@ async def test_a_node_that_is_paused_replaced_and_continued_has_no_second_effect
     assert effects(tmp_path) == ["first", "second", "third"]
 
 
-async def test_a_node_that_stays_paused_is_killed_and_its_ticket_is_refused(tmp_path, monkeypatch):
-    tickets, run = [], run_flow.RunFlow
-    monkeypatch.setattr(run_flow, "Run", lambda **f: tickets.append(f["ticket"]) or run(**f))
+async def test_a_node_that_stays_paused_is_killed_and_its_token_is_refused(tmp_path, monkeypatch):
+    tokens, run = [], run_flow.RunFlow
+    monkeypatch.setattr(run_flow, "RunFlow", lambda **f: tokens.append(f["token"]) or run(**f))
     async with runtime() as rt:
         task = await rt.start("", **options(tmp_path, "dawdle"))
         await eventually((tmp_path / "dawdling").exists)
         paused = await pid_of(rt, "worker-1")
         os.kill(paused, signal.SIGSTOP)
-        monkeypatch.setattr(run_flow, "SILENCE", 0.9)
-        await eventually(lambda: rt.unavailable)
-        monkeypatch.setattr(run_flow, "SILENCE", 30)
-        await eventually(lambda: len(tickets) > 1)
+        monkeypatch.setattr(manager, "UNRESPONSIVE", 0.9)
+        await eventually(lambda: client_of(rt).system.unavailable)
+        monkeypatch.setattr(manager, "UNRESPONSIVE", 30)
+        await eventually(lambda: len(tokens) > 1)
         await all_dead(paused)
 
         step = Intent(id=f"{task.id}0", parent=task.id, kind="step", target="late")
-        id, epoch, generation, root = tickets[-1]
-        for stale in (tickets[0], [id, epoch - 1, generation, root]):
+        id, epoch, generation = tokens[-1].split()
+        supervisor = await rt.lookup(f"task:{task.id}")
+        for stale in (tokens[0], f"{id} {int(epoch) - 1} {generation}"):
             with pytest.raises(StaleAttempt):
-                await rt.request(BeginStep(token=stale, intent=step))
+                await supervisor.ask(BeginStep(token=stale, intent=step))
         (tmp_path / "open").touch()
         assert (await task.wait()).answer == "third"
     assert effects(tmp_path) == ["first", "second", "third"]
@@ -225,9 +228,8 @@ async def test_leaving_the_runtime_does_not_wait_for_a_stuck_node(tmp_path, how)
     assert effects(tmp_path) == ["once"]
 
 
-async def test_a_flow_that_kills_its_node_while_a_child_waits_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_flow, "FLOW_ATTEMPTS", 1)
-    async with runtime() as rt:
+async def test_a_flow_that_kills_its_node_while_a_child_waits_is_given_up(tmp_path):
+    async with runtime(supervision=callboard.Supervision(max_restarts=1)) as rt:
         task = await rt.start("", **options(tmp_path, "wrecker"))
         assert (await task.wait()).reason == "interrupted"
-        assert (tmp_path / "wrecks").read_text() == "x" * round(1 / run_flow.WAITING_BLAME)
+        assert (tmp_path / "wrecks").read_text() == "x" * (round(1 / restarts.WAITING_WEIGHT) + 1)

@@ -12,13 +12,13 @@ from tests.server.support import COMMAND, MARKETPLACE
 
 DIES_ONCE_A_TASK_IS_ON_DISK = """
 import os, runpy
-from callboard.supervisor.service import Roots
+from callboard.supervisor.control import TaskControl
 
-async def start_and_die(*arguments, start=Roots.start):
+async def start_and_die(*arguments, start=TaskControl.start):
     await start(*arguments)
     os._exit(9)
 
-Roots.start = start_and_die
+TaskControl.start = start_and_die
 runpy.run_module("callboard", run_name="__main__")
 """
 

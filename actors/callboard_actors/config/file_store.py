@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 
 from pydantic_core import CoreSchema, core_schema
 
-from callboard_bus.codec import carry
+from callboard_bus.codec import register_extension
 
 from . import remote
 from .atomic_write import sync_folder
@@ -120,7 +120,7 @@ class File:
         )
 
 
-carry(34, File, repr, File.parse)
+register_extension(34, File, repr, File.parse)
 
 
 def _valid_name(name: str) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, get_t
 import trio
 from pydantic import TypeAdapter, ValidationError
 
-from callboard_bus import CodecError, Message
+from callboard_bus import CodecError, Delivery, Message
 from callboard_bus.codec import explain, unpack
 from callboard_bus.messages import adapter, classes, per_class, wire_name
 
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from .system import SpawnOptions, System
 
 Method = Callable[[Any, Any], Awaitable[Any]]
-Handlers = dict[str, tuple[type[Message[Any]], Method]]
+Handlers = dict[str, tuple[type[Message[Any]], Callable[..., Any], bool]]
+"""For each wire name: the message class, the method, and whether that is an inline handler."""
 AnyMethod = TypeVar("AnyMethod", bound=Method)
+AnyInlineMethod = TypeVar("AnyInlineMethod", bound=Callable[[Any, Any, Delivery], None])
 
 
 def handler(method: AnyMethod) -> AnyMethod:
@@ -39,6 +41,16 @@ def handler(method: AnyMethod) -> AnyMethod:
     """
     method.__dict__["is_handler"] = True
     trio.lowlevel.disable_ki_protection(method)  # Ctrl-C must interrupt a busy handler.
+    return method
+
+
+def inline_handler(method: AnyInlineMethod) -> AnyInlineMethod:
+    """Mark `def method(self, message, caller)` as a handler that needs no trio task.
+
+    It is called as soon as its message arrives, so it must not block. It answers an ask through the
+    `Delivery` that it is given, at once or later. Only Callboard's own actors use this.
+    """
+    method.__dict__.update(is_handler=True, is_inline=True)
     return method
 
 
@@ -122,16 +134,21 @@ def handlers_of(cls: type[BaseActor]) -> Handlers:
         for name, method in vars(ancestor).items():
             if inspect.isfunction(method) and method.__dict__.get("is_handler"):
                 for message in _messages_of(method):
-                    table[wire_name(message)] = message, getattr(cls, name)
+                    table[wire_name(message)] = (
+                        message,
+                        getattr(cls, name),
+                        "is_inline" in vars(method),
+                    )
     return table
 
 
 def _messages_of(method: Method) -> tuple[type[Message[Any]], ...]:
-    if not inspect.iscoroutinefunction(method):
+    is_inline = "is_inline" in vars(method)
+    if not (is_inline or inspect.iscoroutinefunction(method)):
         raise TypeError(f"The handler {method.__qualname__} must be an `async def`.")
     hints = get_type_hints(method)
     parameters = list(inspect.signature(method).parameters)[1:]
-    hint: Any = hints.get(parameters[0]) if len(parameters) == 1 else None
+    hint: Any = hints.get(parameters[0]) if is_inline or len(parameters) == 1 else None
     messages = getattr(hint, "__args__", (hint,))
     if not all(isinstance(cls, type) and issubclass(cls, Message) for cls in messages):
         raise TypeError(

@@ -13,7 +13,7 @@ from callboard_bus.messages import wire_name
 from .gc_settings import raised_gc_thresholds
 from .imports import refuse_while_importing_main
 from .messages import SUPERVISOR, Node
-from .nodes.forkserver_client import ForkServerClient, Network
+from .nodes.forkserver_client import ForkServerClient, Machine, Network
 from .nodes.manager import NodeManager
 from .supervision.policy import Supervision
 from .supervision.supervisor import Supervisor
@@ -61,22 +61,31 @@ async def open_system(
             system.control_address = (
                 system.bus.listen(control_address) if network else control_address
             )
-            processes = system.processes = NodeManager(system, forks)
-            supervisor = Supervisor(system, processes, supervision)
-            system.local_node.install(SUPERVISOR, supervisor)
-            system.create = supervisor.create
+            system.supervision = supervision or system.supervision
             system.local_node.nursery.start_soon(forks.run)
-            for worker in workers:
-                processes.launch(worker)
-            try:
+            async with supervising(system, forks):
                 yield system
-            finally:
-                system.create = system.supervisor.ask  # It reports that the runtime has closed.
-                if not system.local_node.nursery.cancel_scope.cancel_called:
-                    with trio.CancelScope(shield=True):
-                        await system.bus.wait_taken(2)
-                        await processes.close()
-                processes.abandon()
+
+
+@asynccontextmanager
+async def supervising(system: System, machine: Machine) -> AsyncIterator[None]:
+    """Run the supervisor in `system`, and its worker nodes on `machine`, until the block ends."""
+    processes = system.processes = NodeManager(system, machine)
+    supervisor = Supervisor(system, processes)
+    system.local_node.install(SUPERVISOR, supervisor)
+    system.create = supervisor.create
+    system.local_node.nursery.start_soon(processes.replace_unresponsive_nodes)
+    for worker in system.nodes:
+        processes.launch(worker)
+    try:
+        yield
+    finally:
+        system.create = system.supervisor.ask  # It reports that the runtime has closed.
+        if not system.local_node.nursery.cancel_scope.cancel_called:
+            with trio.CancelScope(shield=True):
+                await system.bus.wait_taken(2)
+                await processes.close()
+        processes.abandon()
 
 
 @asynccontextmanager

@@ -100,6 +100,15 @@ class Cell:
         self.activities: tuple[Activity, ...] = ()
 
     def put(self, delivery: Delivery) -> None:
+        if (
+            self.open
+            and not self.queue
+            and (found := self.handlers.get(delivery.type))
+            and found[2]
+        ):
+            if delivery.take():
+                self._handle_inline(delivery)
+            return
         if self.queue is None:
             self.queue = deque()
         self.queue.append(delivery)
@@ -113,16 +122,22 @@ class Cell:
             delivery = self.queue.popleft()
             if delivery.take():
                 return delivery
+        self.return_task()
+        return None
+
+    def return_task(self) -> None:
+        """Note that a borrowed task no longer handles this mailbox."""
         self.borrowed -= 1
         if not self.borrowed:
             self.running = None
             self.queue = self.queue or None
             self.node.actor_idle.notify()
-        return None
 
     async def handle(self, delivery: Delivery, scope: trio.CancelScope) -> None:
         try:
-            cls, method = self.handlers[delivery.type]
+            cls, method, is_inline = self.handlers[delivery.type]
+            if is_inline:
+                return self._handle_inline(delivery)
             message = decode(cls, delivery.body)
         except (KeyError, CodecError) as error:
             return self._reject(delivery, error)
@@ -155,6 +170,21 @@ class Cell:
         finally:
             del self.running[delivery]
             delivery.chain = ()  # Tasks that outlive the handler do not block its askers.
+
+    def _handle_inline(self, delivery: Delivery) -> None:
+        cls, method, _ = self.handlers[delivery.type]
+        try:
+            message = decode(cls, delivery.body)
+        except CodecError as error:
+            return self._reject(delivery, error)
+        delivery.body = b""
+        try:
+            method(self.actor, message, delivery)
+        except Exception as error:
+            if delivery.is_ask:
+                delivery.fail(error)
+            else:
+                self.end(error, delivery.type)
 
     def _reject(self, delivery: Delivery, error: Exception) -> None:
         problem = error if isinstance(error, CodecError) else f"no handler for {delivery.type}"
@@ -337,18 +367,24 @@ class TaskPool:
             del idle[task]
             return Abort.SUCCEEDED
 
-        while True:
-            with trio.CancelScope() as scope:
-                began = perf_counter()
-                while not scope.cancel_called:
-                    if (delivery := cell.next()) is not None:
-                        await cell.handle(delivery, scope)
-                        if cell.queue and perf_counter() - began > _TIME_SLICE:
-                            await trio.lowlevel.checkpoint()
-                            began = perf_counter()
-                    elif len(idle) < _MAX_IDLE_TASKS:
+        is_lent = True
+        try:
+            while True:
+                with trio.CancelScope() as scope:
+                    began = perf_counter()
+                    while not scope.cancel_called:
+                        if (delivery := cell.next()) is not None:
+                            await cell.handle(delivery, scope)
+                            if cell.queue and perf_counter() - began > _TIME_SLICE:
+                                await trio.lowlevel.checkpoint()
+                                began = perf_counter()
+                            continue
+                        is_lent = False
+                        if len(idle) >= _MAX_IDLE_TASKS:
+                            return
                         idle[task] = None
                         cell = await wait_task_rescheduled(abort)
-                        began = perf_counter()
-                    else:
-                        return
+                        is_lent, began = True, perf_counter()
+        finally:
+            if is_lent:  # The node is closing, and a shielded `Cell.stop` may wait for this task.
+                cell.return_task()

@@ -81,6 +81,8 @@ class ActorInfo(Data):
     restarts: int
     waiting: str = ""
     """What the actor is waiting for, if it has no node yet."""
+    parent: str = ""
+    """The `name` of the actor that supervises it. It is empty only for the supervisor."""
 
 
 class SystemStatus(Data):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
+import outcome
+import trio
 from pydantic_core import CoreSchema, core_schema
 
-from callboard_bus import CallboardError, Link, LinkLost, Refusal, Undelivered
-from callboard_bus.codec import carry
+from callboard_bus import CallboardError, Link, LinkLost, Message, Refusal, Undelivered
+from callboard_bus.codec import register_extension
 from callboard_bus.messages import TypedMessage
-from callboard_bus.requests import waiting
+from callboard_bus.requests import Request, waiting
 
 from .messages import SUPERVISOR, GetExitReason, Gone, Locate, RestartActor, StopActor
 
@@ -115,8 +119,11 @@ class Ref(Generic[Accepted]):
                 await self._relocate(address, str(error), attempts)
             except LinkLost as error:
                 assert link is not None
-                cause = await self._exit_reason(link) or error
-                raise ActorLost(f"{self.id} was lost: {cause}") from None
+                await self._raise_lost(link, error)
+
+    async def _raise_lost(self, link: Link, error: LinkLost) -> NoReturn:
+        cause = await self._exit_reason(link) or error
+        raise ActorLost(f"{self.id} was lost: {cause}") from None
 
     async def tell(self, message: TypedMessage[Accepted, Any]) -> None:
         """Send `message` without waiting for it to be handled.
@@ -183,4 +190,79 @@ class Ref(Generic[Accepted]):
         return core_schema.is_instance_schema(cls)
 
 
-carry(32, Ref, lambda ref: [ref.id, ref.address], lambda r: Ref(r[0], r[1], current_system.get()))
+class PendingAsk:
+    """An ask whose result goes to a callback, so that no trio task has to wait for it.
+
+    The callback gets what `Ref.ask` with `until_stopped` would return or raise, or None if the ask
+    was cancelled and its handler has ended without a reply. It is called exactly once, never before
+    the constructor has returned, and it must not raise.
+    """
+
+    _request: Request | None = None
+    _scope: trio.CancelScope | None = None
+    _cancelled = False
+
+    def __init__(
+        self,
+        ref: Ref[Any],
+        message: Message[Any],
+        callback: Callable[[outcome.Outcome[Any] | None], None],
+    ) -> None:
+        self._ref, self._message, self._callback = ref, message, callback
+        link = self._link = ref._system.route(ref.address)
+        if not (link and (request := link.start_ask(ref.id, message, self._settled))):
+            self._continue_in_task(self._ask_again)
+        elif self._scope is None:
+            self._request = request
+
+    def cancel(self) -> None:
+        if not self._cancelled:
+            self._cancelled = True
+            if self._scope:
+                self._scope.cancel()
+            elif self._request:
+                self._request.cancel()
+
+    def _settled(self, result: outcome.Outcome[Any]) -> None:
+        was_sent, self._request = self._request is not None, None
+        error = result.error if isinstance(result, outcome.Error) else None
+        if error and self._cancelled:
+            self._callback(None)
+        elif isinstance(error, Undelivered):
+            self._continue_in_task(self._ask_again)
+        elif isinstance(error, LinkLost):
+            assert self._link
+            self._continue_in_task(partial(self._ref._raise_lost, self._link, error))
+        elif was_sent:
+            self._callback(result)
+        else:  # An actor of this process replied while the constructor was running.
+            self._continue_in_task(partial(_unwrap, result))
+
+    async def _ask_again(self) -> Any:
+        return await self._ref.ask(self._message, until_stopped=True)
+
+    def _continue_in_task(self, step: Callable[[], Awaitable[Any]]) -> None:
+        """Handle a case that has to wait: a full mailbox, a moved actor, or a broken link."""
+        self._scope = scope = trio.CancelScope()
+
+        async def run() -> None:
+            waiting.set(None)
+            result: outcome.Outcome[Any] | None = None
+            with scope:
+                try:
+                    result = outcome.Value(await step())
+                except Exception as error:
+                    result = outcome.Error(error)
+            self._callback(result)
+
+        if not self._ref._system.bus.closed:
+            self._ref._system.local_node.nursery.start_soon(run)
+
+
+async def _unwrap(result: outcome.Outcome[Any]) -> Any:
+    return result.unwrap()
+
+
+register_extension(
+    32, Ref, lambda ref: [ref.id, ref.address], lambda r: Ref(r[0], r[1], current_system.get())
+)

@@ -14,6 +14,7 @@ from callboard_bus.bus import Bus, open_bus
 from callboard_bus.codec import pack
 from callboard_bus.keys import KeyPair
 from callboard_bus.messages import wire_name
+from callboard_bus.router import OpenTransport, Router
 
 from .actor import BaseActor
 from .local_node import LocalNode
@@ -39,6 +40,7 @@ from .topics import Subscription, Topics
 
 if TYPE_CHECKING:
     from .nodes.manager import NodeManager
+    from .supervision.tree import ActorTree
 
 log = logging.getLogger("callboard")
 
@@ -75,6 +77,11 @@ class System:
     """The address that `connect` takes. It is set only in the supervisor's process."""
     processes: NodeManager
     """The manager of node processes. It exists only in the supervisor's process."""
+    actor_tree: ActorTree
+    """The supervisor's record of every actor. It exists only in the supervisor's process."""
+    supervision = Supervision()
+    """The restart rules of actors that have no parent, and of agents and flows."""
+    transport: OpenTransport = Router
     create: Callable[[Spawn], Awaitable[list[str]]]
     """Asks the supervisor to start an actor. In the supervisor's process it is a direct call."""
     ignores_sigterm: ClassVar[bool] = False
@@ -114,7 +121,10 @@ class System:
     ) -> AsyncIterator[Self]:
         """Connect to the bus. If `supervisor` is empty, the supervisor runs in this process."""
         current_system.set(self)
-        async with open_bus(self, keys, credential) as self.bus, background() as nursery:
+        async with (
+            open_bus(self, keys, credential, self.transport) as self.bus,
+            background() as nursery,
+        ):
             self.local_node = LocalNode(self, nursery)
             self.address = self.bus.listen(listen, folder) if listen else ""
             self.supervisor = Ref(SUPERVISOR, supervisor or self.address, self)

@@ -22,7 +22,7 @@ from typing import Any
 import outcome
 import trio
 
-from callboard_bus.errors import SIGNS_OF_ASYNCIO, unwrap_group
+from callboard_bus.errors import ASYNCIO_ERROR_MESSAGES, unwrap_group
 
 from .call_context import CURRENT, CallContext
 from .decorators import Loop
@@ -41,7 +41,7 @@ _WRONG_LOOP: dict[Loop, tuple[tuple[str, ...], str]] = {
         'It awaits trio code, and runs on asyncio: declare it with loop="trio".',
     ),
     "trio": (
-        SIGNS_OF_ASYNCIO,
+        ASYNCIO_ERROR_MESSAGES,
         'It awaits asyncio code, and runs on trio: remove loop="trio" from its declaration.',
     ),
 }

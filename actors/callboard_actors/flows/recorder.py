@@ -88,7 +88,7 @@ class Recorder:
         self.token = run.token
         self.task = run.intent.id
         self.closing = False
-        """True after the flow has ended. Calls that are cancelled then are not reported."""
+        """True once the attempt is ending. Only the flow's own code may withdraw a call."""
         self.waiting: set[trio.lowlevel.Task] = set()
         """The trio tasks that wait for the outcome of a child task."""
         self.inbox_changed = trio.lowlevel.ParkingLot()
@@ -218,9 +218,7 @@ class Recorder:
             else:
                 self.unsent_text.setdefault(task, []).append(text)
         elif link := self.system.route(self.task_supervisor.address):
-            link.tell_nowait(
-                self.task_supervisor.id, StreamedText(root=self.token[3], task=task, text=text)
-            )
+            link.tell_nowait(self.task_supervisor.id, StreamedText(task=task, text=text))
 
     async def _tell(self, message: Message[None]) -> None:
         """Send a message to the task supervisor, even if the flow is being cancelled."""

@@ -43,6 +43,8 @@ class Replay:
             (id, trio.Event()) for id, record in self.unclaimed.items() if _was_seen(record)
         )
         self._deferred: dict[str, Intent] = {}
+        self.withdrawn: dict[str, Intent] = {}
+        """The calls that the flow has yet to cancel, as it did the first time."""
         self._retrying = False
         self._advance()
 
@@ -61,13 +63,21 @@ class Replay:
             return record
         self._advance()
         if record is not None and record.withdrawn:
-            await trio.Event().wait()  # The flow cancels this wait, as it did the first time.
+            await self._wait_until_withdrawn(intent)
         if not self.finished.is_set():
             self._retrying |= record is not None and record.retried
             if record is None:
                 self._deferred[intent.id] = intent
             await self._wait(self.finished)
         return record
+
+    async def _wait_until_withdrawn(self, intent: Intent) -> None:
+        """Wait until the flow cancels this wait, as it did the first time."""
+        self.withdrawn[intent.id] = intent
+        try:
+            await trio.Event().wait()
+        finally:
+            del self.withdrawn[intent.id]
 
     async def _wait_for_turn(self, id: str) -> None:
         if id in self._due:
@@ -115,6 +125,16 @@ class Replay:
             f"{details['tried']}. Nothing was called again. Whatever differs between runs, such as "
             "the time or a random number, has to come from `ctx.step`.",
             details=details,
+        )
+
+    def not_withdrawn_again(self, flow: str) -> Outcome:
+        """Return the failure of a flow that waits only for calls which it once withdrew."""
+        call = _describe(next(iter(self.withdrawn.values())))
+        return failure(
+            "interrupted",
+            f"The flow {flow} waits for {call}, which an earlier attempt had stopped waiting for. "
+            "Resume the task to make that call again.",
+            details={"withdrawn": list(self.withdrawn)},
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from callboard_bus import CodecError, RemoteError
 from callboard_bus.codec import pack, unpack
-from callboard_bus.errors import SIGNS_OF_ASYNCIO, unwrap_group
+from callboard_bus.errors import ASYNCIO_ERROR_MESSAGES, unwrap_group
 
 from ..execution.serialization import as_text, jsonable, text_of
 from ..protocol.tasks import Outcome, Reason, failure
@@ -155,7 +155,7 @@ def failure_of(error: BaseException) -> Outcome:
     remote = RemoteError.of(error)
     cause = error.__cause__ or error.__context__
     origin = cause if isinstance(cause, FlowOutcome) else FlowOutcome("")
-    used_asyncio = any(sign in str(error) for sign in SIGNS_OF_ASYNCIO)
+    used_asyncio = any(sign in str(error) for sign in ASYNCIO_ERROR_MESSAGES)
     return failure(
         "error",
         str(remote) + (_ASYNCIO_HINT if used_asyncio else ""),

@@ -15,7 +15,7 @@ from callboard_bus import CallboardError
 from callboard_bus.codec import pack, unpack
 
 from ..config import remote
-from ..core import SystemActor, handler
+from ..core import ActorLost, SystemActor, handler
 from ..execution.loader import load
 from ..execution.serialization import text_of
 from ..protocol.messages import (
@@ -68,7 +68,7 @@ class FlowRunner(SystemActor):
         finally:
             self._live = None
             # The reply travels on a different link from the records, and must not overtake them.
-            with trio.CancelScope(shield=True):
+            with trio.CancelScope(shield=True), suppress(ActorLost):
                 await run.task_supervisor.ask(Barrier())
 
     @handler
@@ -131,17 +131,26 @@ async def _run_attempt(run: RunFlow, recorder: Recorder, resolution: Resolution)
     assert job is not None
     outcomes: list[Outcome] = []
 
+    # The flow is shielded, so that a cancellation from outside reaches it only through `stop`. Any
+    # other cancellation that the recorder sees comes from the flow's own code.
+    flow_scope = trio.CancelScope(shield=True)
+
+    def stop() -> None:
+        recorder.closing = True
+        flow_scope.cancel()
+
     def end(outcome: Outcome) -> None:
         outcomes.append(outcome)
-        recorder.closing = True
+        stop()
         nursery.cancel_scope.cancel()
 
     async def forward() -> None:
         try:
-            async with trio.open_nursery() as calls:
-                running = RunningFlow(run, recorder, resolution, flow, code, calls)
-                end(await _run_with_hooks(flow, running))
-        except (Exception, SystemExit) as error:
+            with flow_scope:
+                async with trio.open_nursery() as calls:
+                    running = RunningFlow(run, recorder, resolution, flow, code, calls)
+                    end(await _run_with_hooks(flow, running))
+        except (Exception, SystemExit) as error:  # Work that is being stopped can raise too.
             end(failure_of(error))
 
     try:
@@ -161,23 +170,31 @@ async def _run_attempt(run: RunFlow, recorder: Recorder, resolution: Resolution)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(forward)
         [task] = nursery.child_tasks
-        if mismatch := await _detect_mismatch(recorder.replay, task, flow.id):
-            end(mismatch)
+        try:
+            if blocked := await _watch_replay(recorder.replay, task, flow.id):
+                end(blocked)
+            await trio.Event().wait()  # Unlike a sleep, this counts as blocked.
+        finally:
+            stop()
     return outcomes[0]
 
 
-async def _detect_mismatch(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome | None:
-    """Wait until the replay finishes, or return the mismatch that blocks it."""
+async def _watch_replay(replay: Replay, task: trio.lowlevel.Task, flow: str) -> Outcome | None:
+    """Wait until the replay is over, or return the failure that explains why it is blocked."""
     if replay.finished.is_set():
         return None
     try:
         with observing_tasks():
-            while not replay.finished.is_set():
+            while not replay.finished.is_set() or replay.withdrawn:
                 with trio.move_on_after(_POLL_SECONDS):
-                    await replay.finished.wait()
-                    break
-                if await is_blocked(task, replay.waiting, deadlines=True):
-                    return replay.mismatch(flow)
+                    await (trio.Event() if replay.finished.is_set() else replay.finished).wait()
+                    continue
+                if not await is_blocked(task, replay.waiting, deadlines=True):
+                    continue
+                if replay.finished.is_set():
+                    return replay.not_withdrawn_again(flow) if replay.withdrawn else None
+                if mismatch := replay.mismatch(flow):
+                    return mismatch
         return None
     finally:
         replay.release()

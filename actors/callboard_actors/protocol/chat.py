@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any, Protocol
 
 from callboard_bus import Data, Refusal
-from callboard_bus.codec import carry, unpack
+from callboard_bus.codec import register_extension, unpack
 
 MAX_IMAGE_BYTES = 15 * 2**18
 """3.75 MiB. In base64 this becomes 5 MiB, which is the limit of the strictest provider."""
@@ -55,7 +55,9 @@ class Image:
         return f"[image: {self.media_type}, {len(self.data)} bytes]"
 
 
-carry(33, Image, lambda image: [image.media_type, image.data], lambda parts: Image(parts[1]))
+register_extension(
+    33, Image, lambda image: [image.media_type, image.data], lambda parts: Image(parts[1])
+)
 
 
 def images_in(packed: bytes) -> tuple[Image, ...]:

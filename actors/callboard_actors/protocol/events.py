@@ -73,14 +73,14 @@ class CallEvent(JournalEvent, CallDescription):
 
 
 class StatusEvent(JournalEvent):
-    """A call started to run, started to wait, or was interrupted."""
+    """The status of a call changed. Every change has an event, so a client needs no rules."""
 
     type: Literal["status"]
     status: Status
     node: NotRequired[str]
     """The node that the call runs on."""
     reason: NotRequired[str]
-    """What the call is waiting for."""
+    """Why the call is not running."""
 
 
 class TextEvent(TypedDict):
@@ -197,6 +197,17 @@ Event = (
 """Any event that `Task.events()` yields. Compare `event["type"]` to tell which one it is."""
 
 
+class AttemptInfo(TypedDict):
+    """One delivery of a call to a node."""
+
+    node: str
+    started: float
+    ended: float | None
+    """None while it runs, and if its supervisor was killed before it ended."""
+    error: str
+    """Why the attempt ended early, if it did."""
+
+
 class TaskInfo(CallDescription, Returned):
     """A task and all the calls below it, as `Task.show()` returns them.
 
@@ -215,6 +226,7 @@ class TaskInfo(CallDescription, Returned):
     label: str
     started: float
     ended: float | None
+    attempts: list[AttemptInfo]
     children: list["TaskInfo"]
     delegate: NotRequired[str]
     """The subagent or other agent that the work was delegated to."""

@@ -1,7 +1,7 @@
-"""What a running flow and the ledger, which keeps the journal, say to each other."""
+"""The messages between a running flow and its `TaskSupervisor`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NewType
 
 from callboard_bus import Data, Message, Refusal
 
@@ -9,44 +9,50 @@ from ..core import Ref
 from .specs import Code, Resolution
 from .tasks import Intent, Outcome, Record
 
-FencingToken = list[Any]
-"""`[task id, supervisor's epoch, task's generation, root's id]`: one attempt at running a flow."""
+TASK_SERVICE = "tasks"
+"""The name of the actor that handles clients' requests about tasks."""
+
+FencingToken = NewType("FencingToken", str)
+"""Identifies one attempt at running a flow, across all supervisors that have owned its journal."""
 
 PAGE_BYTES = 4 * 2**20
-"""Records travel in pages of about this size, since no message could hold all of a long task's."""
+"""Records are sent in pages of about this size, because one message cannot hold a long task's."""
 
 
 class StaleAttempt(Refusal):
-    """The attempt has been given up. Nothing that it asks for will happen."""
+    """A newer attempt has replaced this one, so its request has no effect."""
 
 
-# From a flow to the ledger.
+# From a flow to its task supervisor.
 
 
 class SubmitCall(Message[Outcome]):
-    """Record a call, have it carried out, and record its outcome.
+    """Record a call, have it run, and record its outcome.
 
-    The call belongs to the ledger, not to this ask: it goes on if the asker dies, and submitting
-    it `again` re-attaches to it.
+    The call belongs to the task supervisor, and not to this ask. It continues if the asker dies,
+    and submitting it `again` attaches to it.
     """
 
     token: FencingToken
     intent: Intent
     again: bool = False
     host: Ref[Any] | None = None
-    """For a tool, the actor that runs it; None if that is `unavailable`."""
+    """For a tool, the actor that runs it. If there is none, `unavailable` says why."""
     unavailable: str = ""
     tool: str = ""
     code: Code | None = None
     plugin: str = ""
     placement: str = ""
-    """For a tool that has one, the ledger chooses the host."""
+    """If a tool has a placement, the task supervisor chooses its host."""
 
 
 class StepPermit(Data):
+    """The reply to `BeginStep`."""
+
     outcome: Outcome | None = None
     """If there is one, the step must not run."""
     watched: bool = False
+    """Whether a client is following the task's events."""
 
 
 class BeginStep(Message[StepPermit]):
@@ -58,13 +64,15 @@ class BeginStep(Message[StepPermit]):
 
 
 class FinishStep(Message[None]):
+    """Record the outcome of a step."""
+
     token: FencingToken
     task: str
     outcome: Outcome
 
 
 class RecordResult(Message[None]):
-    """Record something that is over already."""
+    """Record the intent and the outcome of work that has already ended."""
 
     token: FencingToken
     intent: Intent
@@ -74,23 +82,23 @@ class RecordResult(Message[None]):
 
 
 class AbandonCall(Message[None]):
-    """The flow has stopped waiting for a child, which is to be cancelled."""
+    """Cancel a call, because the flow's own code has stopped waiting for it."""
 
     token: FencingToken
     intent: Intent
     by_error: bool = False
-    """Only because another of the flow's trio tasks raised."""
+    """True if that was only because another trio task of the flow raised an exception."""
 
 
 class CancelChild(Message[None]):
-    """Cancel a child that the flow still waits for. Replies once it has stopped."""
+    """Cancel a call that the flow still waits for. The reply comes once it has stopped."""
 
     token: FencingToken
     task: str
 
 
 class SetLimits(Message[None]):
-    """Limits that a flow sets on itself and all below it. Zero sets none."""
+    """Set the limits of a flow and all the tasks below it. Zero means no limit."""
 
     token: FencingToken
     depth: int
@@ -99,47 +107,53 @@ class SetLimits(Message[None]):
 
 
 class Barrier(Message[None]):
-    """Replies once all that was told before it has been recorded."""
+    """The reply comes once all the messages that were sent before this one have been handled."""
 
 
 class RecordPage(Data):
+    """Some of the records that a flow replays."""
+
     records: list[Record] = []
     more: bool = False
 
 
 class NextPage(Message[RecordPage]):
+    """Get the next records of the replay."""
+
     token: FencingToken
 
 
 class GetChildren(Message[list[Record]]):
-    """The finished children of any task in the same tree."""
+    """Get the calls of any task in the same tree or conversation."""
 
     token: FencingToken
     task: str
 
 
 class GetRecord(Message[Record | None]):
-    """Any task of the same tree."""
+    """Get any task of the same tree or conversation."""
 
     token: FencingToken
     task: str
 
 
 class Turn(Data):
-    """One message to a conversation, and all that came of it, as `abridged` leaves them."""
+    """One message to a conversation and the calls that it led to, shortened by `abridged`."""
 
     task: Record
     parts: list[Record]
 
 
 class Turns(Data):
+    """One page of a conversation."""
+
     turns: list[Turn]
     next: int = 0
     """The `start` of the next page, if there is one."""
 
 
 class GetTurns(Message[Turns]):
-    """A page of the turns of a conversation, up to the task `before`."""
+    """Get a page of the turns of a conversation, up to the task `before`."""
 
     conversation: str
     before: str = ""
@@ -147,7 +161,7 @@ class GetTurns(Message[Turns]):
 
 
 async def all_turns(ask: Callable[[Any], Awaitable[Turns]], first: Message[Turns]) -> list[Turn]:
-    """Ask for one page after another."""
+    """Ask for one page after another, and return the turns of all."""
     page = await ask(first)
     turns = list(page.turns)
     while page.next:
@@ -157,24 +171,28 @@ async def all_turns(ask: Callable[[Any], Awaitable[Turns]], first: Message[Turns
 
 
 class GetResolution(Message[Resolution]):
+    """Get a resolution that the journal holds."""
+
     token: FencingToken
     checksum: str
 
 
 class Recording(Data):
+    """A flow of an earlier run, with its calls."""
+
     intent: Intent
     resolution: Resolution
     parts: list[Record]
 
 
 class GetRecording(Message[Recording | None]):
-    """A flow of any earlier run, with its children."""
+    """Get a flow of any earlier run."""
 
     task: str
 
 
 class SendMail(Message[str]):
-    """Replies with what went wrong, if anything did."""
+    """Send text to a running agent of the same tree. The reply is the error, if there is one."""
 
     token: FencingToken
     task: str
@@ -182,18 +200,17 @@ class SendMail(Message[str]):
 
 
 class StreamedText(Message[None]):
-    """A piece of a model's reply, or None if what came so far is discarded. It is not stored."""
+    """A piece of a model's reply, which is not stored. None discards the pieces so far."""
 
-    root: str
     task: str
     text: str | None
 
 
-# From the ledger to a flow.
+# From a task supervisor to a flow's runner.
 
 
 class RunFlow(Message[Outcome]):
-    """Run a flow from the top, replaying what it has done already."""
+    """Run a flow from the top, replaying the calls that it has already made."""
 
     task_supervisor: Ref[Any]
     token: FencingToken
@@ -205,14 +222,14 @@ class RunFlow(Message[Outcome]):
 
 
 class Mail(Message[None]):
-    """Every message that the task has been sent."""
+    """All the messages that the task has been sent."""
 
     mail: list[str]
 
 
 class Watched(Message[None]):
-    """Somebody has begun to follow the task's events, and wants what its models are saying."""
+    """A client has started to follow the task's events, so streamed text must be forwarded."""
 
 
 class IsBlocked(Message[bool]):
-    """Whether the flow can do nothing until one of its calls returns."""
+    """Ask whether the flow can do nothing until one of its calls returns."""

@@ -10,8 +10,8 @@ import trio
 
 from callboard import Actor, Message, Runtime, handler, open_runtime
 from callboard.client.task import result_event
+from callboard.journal.files import path_of
 from callboard.journal.records import journal_of
-from callboard.journal.store import path_of
 
 from .ways import MARKETPLACE, CommandLine, Http, Json, Python, Way
 

@@ -274,7 +274,7 @@ async def open_runtime(
         listen: The address at which invited machines can join, as `tcp://HOST[:PORT]`.
         on: Where to start more machines: `ssh:HOST,HOST`, `slurm`, `ray`, `ray:ADDRESS`, a
             cluster in `config.toml`, or several of these.
-        supervision: The restart rules for actors that have no parent.
+        supervision: The restart rules for actors that have no parent, and for agents and flows.
         transport: The kind of socket that connects the nodes of this machine.
         stdout: The file descriptor that the other nodes print to.
 

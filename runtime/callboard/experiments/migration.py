@@ -27,8 +27,8 @@ from callboard_actors.protocol.builtin_ids import PROJECT_PACKAGE
 from callboard_actors.protocol.specs import Resolution
 
 from ..journal import relocation
+from ..journal.files import path_of
 from ..journal.records import journal_of
-from ..journal.store import path_of
 from ..plugins import file_tree
 from ..plugins.formats.project.plugin import MANIFEST
 from ..plugins.records import BUILT_IN, FOLDER_MARKETPLACES

@@ -1,1 +1,1 @@
-"""What is kept on disk so that any process can be killed: journals, their owners and an index."""
+"""The journal: what is stored on disk, so that any process can be killed."""

@@ -1,8 +1,8 @@
-"""A short file beside each journal that lists its top-level tasks, so listing opens no database.
+"""A small file beside each journal that lists its top-level tasks, so listing opens no database.
 
-Each line is a `Summary`, and the last line about a task stands. An owner that closes the journal
-seals the file with a blank line. Any other file is rebuilt from the journal when that has no owner.
-An owner leaves earlier owners' lines as they are, so a long list makes no journal slow to open.
+Each line is a `Summary`, and the last line about a task is the current one. An owner that closes
+the journal seals the file with a blank line. A file with no seal is rebuilt by the journal's next
+owner. An owner does not read earlier owners' lines, so a long list does not slow down opening.
 """
 
 import os
@@ -22,7 +22,7 @@ def line_of(summary: Summary) -> bytes:
 
 
 def unseal(path: Path) -> int:
-    """How many bytes a sealed file has once its seal is off; 0 for any other file."""
+    """Remove the seal, and return the file's length. Return 0 if it had no seal."""
     with suppress(OSError), path.open("r+b") as file:
         length = file.seek(-len(_SEAL), os.SEEK_END)
         if file.read() == _SEAL:
@@ -43,7 +43,7 @@ def rewrite(path: Path, kept: int, lines: Iterable[bytes], *, sealed: bool) -> N
 
 
 def read(path: str | Path, length: int | None = None) -> tuple[list[Summary], bool]:
-    """The summaries in the file, or in its first bytes, and whether they are certainly complete."""
+    """Return the summaries in the file or its first `length` bytes, and whether they are all."""
     try:
         with open(path, "rb") as file:
             data = file.read(length)

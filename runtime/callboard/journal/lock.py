@@ -1,7 +1,7 @@
-"""A file that says who owns something, for as long as that process lives.
+"""A lock file that names the process which owns something, for as long as that process lives.
 
-The lock is the truth and the kernel drops it when its process dies, so an owner is never guessed
-to be dead. The contents only say where the owner can be asked.
+The lock decides who the owner is. The kernel releases it when the process dies, so no timeout has
+to guess that. The file's contents only say where the owner can be reached.
 """
 
 import fcntl
@@ -13,22 +13,27 @@ from typing import NamedTuple, Self
 
 
 class LockOwner(NamedTuple):
+    """The process that holds a lock, and the address and mailbox at which it answers."""
+
     host: str = ""
     pid: int = 0
     control_address: str = ""
     mailbox: str = ""
-    epoch: int = 0
 
 
 class Locked(Exception):
+    """Another process holds the lock."""
+
     def __init__(self, owner: LockOwner) -> None:
         self.owner = owner
-        """Blank if it has not yet said who it is."""
+        """Its fields are empty if it has not yet signed the file."""
 
 
 class OwnerLock:
+    """An exclusive lock that this process holds until `release`."""
+
     def __init__(self, path: Path) -> None:
-        """Take the lease, or raise `Locked`."""
+        """Take the lock, or raise `Locked`."""
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -37,8 +42,9 @@ class OwnerLock:
             raise Locked(_read(path)) from None
         self.path = path
 
-    def sign(self, control_address: str, mailbox: str = "", epoch: int = 0) -> Self:
-        owner = LockOwner(socket.gethostname(), os.getpid(), control_address, mailbox, epoch)
+    def sign(self, control_address: str, mailbox: str = "") -> Self:
+        """Write into the file where this process can be reached."""
+        owner = LockOwner(socket.gethostname(), os.getpid(), control_address, mailbox)
         os.pwrite(self._descriptor, json.dumps(owner._asdict()).encode().ljust(512), 0)
         return self
 
@@ -48,7 +54,7 @@ class OwnerLock:
 
 
 def owner_of(path: Path) -> LockOwner | None:
-    """Who holds the lease now, if anyone does."""
+    """Return the process that holds the lock now, if any does."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -62,5 +68,5 @@ def owner_of(path: Path) -> LockOwner | None:
 def _read(path: Path) -> LockOwner:
     try:
         return LockOwner(**json.loads(path.read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError):
         return LockOwner()

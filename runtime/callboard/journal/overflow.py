@@ -1,7 +1,7 @@
-"""Room set aside while the disk has some, for the outcomes that arrive after it has filled up.
+"""A file that reserves disk space for the rows that arrive after the disk has filled up.
 
 Without it, a tool that finished just as the disk filled would have an intent and no outcome, and
-its work would be lost. The next owner of the journal takes these rows in.
+its work would be lost. The next owner of the journal moves these rows into the database.
 """
 
 import os
@@ -20,22 +20,28 @@ _HEADER = struct.Struct("<II")
 
 
 class OverflowFile:
+    """A fixed amount of space, filled with rows that each have a length and a checksum."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._used = SIZE
-        """There is no room until it has been set aside: the file may hold another owner's rows."""
+        """There is no room until `set_aside`, because the file may hold another owner's rows."""
         self._overflowed = False
         self._unknown: set[str] = set()
 
     def set_aside(self) -> None:
+        """Reserve the space, and discard any rows that the file holds."""
         self.path.write_bytes(bytes(SIZE))
         self._used = 0
 
-    def keep(self, rows: Iterable[Row]) -> None:
-        """Write in place as many of `rows` as there is room for.
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
 
-        Once a row has been left out, so is every task that begins after it: that may have followed
-        from the missing row, and a replay could then never reach it.
+    def keep(self, rows: Iterable[Row]) -> None:
+        """Write as many of `rows` as there is room for, without making the file larger.
+
+        Once a row has been left out, so is every task that starts after it. That task may depend on
+        the missing row, and a replay could then never reach it.
         """
         entries = bytearray()
         for row in rows:
@@ -57,7 +63,7 @@ class OverflowFile:
                 os.fsync(file.fileno())
 
     def rows(self) -> list[Row]:
-        """The rows that were kept, up to the first that is not whole."""
+        """Return the rows that were kept, up to the first one that is incomplete."""
         data = self.path.read_bytes() if self.path.exists() else b""
         rows, offset = [], 0
         while offset + _HEADER.size <= len(data):

@@ -1,11 +1,12 @@
-"""A journal as people see it: each task's status, the tree, and the events. No I/O."""
+"""What people see of a journal: summaries, the tree of calls, and events. This does no I/O."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
 from callboard_actors.execution.serialization import jsonable, text_of
 from callboard_actors.protocol.chat import Usage
 from callboard_actors.protocol.events import (
+    AttemptInfo,
     CallDescription,
     Event,
     JournalEvent,
@@ -15,21 +16,19 @@ from callboard_actors.protocol.events import (
     TaskInfo,
     UsageDict,
 )
-from callboard_actors.protocol.tasks import FLOWS, STEPS, Intent, Outcome, Question, Status
+from callboard_actors.protocol.tasks import FLOWS, NONE, STEPS, Intent, Outcome, Question, Status
 from callboard_bus import Data
-from callboard_bus.codec import decode, unpack
+from callboard_bus.codec import decode, pack, unpack
 
-from .records import Row, State, Transition
-
-STOPPED = "it was stopped"
-"""Why a task is waiting, when it waits to be resumed."""
+from .records import Row, Transition
+from .state import Phase, TaskState, fold
 
 _PREVIEW = 2000
-"""Inputs and values longer than this many bytes are shortened in events and in the tree."""
+"""Inputs and values of more than this many bytes are shortened in events and in the tree."""
 
 
 class Summary(Data):
-    """A task that a person started, as `tasks list` shows it."""
+    """A top-level task, as `tasks list` shows it."""
 
     id: str
     target: str
@@ -42,7 +41,27 @@ class Summary(Data):
     conversation: str = ""
 
 
+def summary(root: TaskState, is_live: Callable[[TaskState], bool]) -> Summary:
+    intent, (status, reason) = root.intent, root.status(is_live)
+    return Summary(
+        id=intent.id,
+        target=_valid_text(intent.target),
+        input=_valid_text(text_of(jsonable(unpack(intent.input)))[:200]),
+        status=status,
+        reason=_valid_text(reason[:500]),
+        started=root.started,
+        ended=root.ended,
+        conversation=intent.job.conversation if intent.job else "",
+    )
+
+
+def _valid_text(text: str) -> str:
+    """Escape the surrogates that a file name in another encoding leaves, which JSON cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def preview(packed: bytes) -> Any:
+    """Return a packed value as JSON, or the start of its text if it is long."""
     value = unpack(packed)
     if len(packed) <= _PREVIEW:
         return jsonable(value)
@@ -50,13 +69,25 @@ def preview(packed: bytes) -> Any:
     return f"{text[:_PREVIEW]}…" if len(text) > _PREVIEW else jsonable(value)
 
 
+def keep_previews(state: TaskState) -> None:
+    """Drop all of a task's large values that `tree` does not show."""
+
+    def shortened(packed: bytes) -> bytes:
+        return packed if len(packed) <= _PREVIEW else pack(preview(packed))
+
+    state.intent = state.intent.model_copy(update={"input": shortened(state.intent.input)})
+    if state.outcome and not (state.is_flow or state.intent.kind == "model"):
+        value = shortened(state.outcome.value)
+        state.outcome = state.outcome.model_copy(update={"value": value, "text": None})
+
+
 def is_shown(intent: Intent) -> bool:
-    """Notes and hooks' verdicts are how a call is recorded, rather than calls themselves."""
+    """Return False for notes and the verdicts of hooks, which are parts of other calls."""
     return intent.kind not in ("note", "hooks")
 
 
-def usage_by_task(states: Mapping[str, State]) -> dict[str, Usage]:
-    """What each task that used a model has used, with all below it."""
+def usage_by_task(states: Mapping[str, TaskState]) -> dict[str, Usage]:
+    """Return the usage of each task that used a model, including all the tasks below it."""
     totals: dict[str, Usage] = {}
     for id, state in reversed(list(states.items())):
         if state.intent.kind == "model" and state.outcome and state.outcome.usage:
@@ -66,74 +97,39 @@ def usage_by_task(states: Mapping[str, State]) -> dict[str, Usage]:
     return totals
 
 
-def statuses(states: Mapping[str, State], live: Container[str]) -> dict[str, tuple[Status, str]]:
-    """Each task's status, and why it is not running. `live` has those that are being worked on."""
-    found: dict[str, tuple[Status, str]] = {}
-    abandoned: set[str] = set()
-    stopped: set[str] = set()
-    for id, state in states.items():
-        parent = states.get(state.intent.parent)
-        if parent and (parent.intent.id in abandoned or _is_final(parent.outcome)):
-            abandoned.add(id)
-        if state.stopped or (state.intent.parent in stopped and not state.intent.background):
-            stopped.add(id)
-        if state.outcome:
-            found[id] = state.outcome.status, state.outcome.error
-        elif id in abandoned or (state.cancelling and id not in live):
-            found[id] = "cancelled", "its parent ended" if id in abandoned else ""
-        elif state.cancelling or (parent and found[parent.intent.id][0] == "cancelling"):
-            found[id] = "cancelling", ""
-        elif state.intent.kind == "question":
-            found[id] = "waiting", "for an answer"
-        elif id in stopped and state.intent.kind in FLOWS:
-            found[id] = "waiting", STOPPED
-        elif state.unplaced and id in live:
-            found[id] = "waiting", state.unplaced
-        else:
-            found[id] = ("running", "") if id in live else ("pending", "it was interrupted")
-    _wait_with_children(states, found)
-    return found
+def open_questions(top: TaskState, is_live: Callable[[TaskState], bool]) -> list[TaskState]:
+    """Return the questions that wait for an answer, among `top` and the tasks below it."""
+    questions = (task for task in top.family() if task.intent.kind == "question")
+    waiting = (task for task in questions if task.status(is_live)[0] == "waiting")
+    return sorted(waiting, key=lambda task: task.started)
 
 
-def _is_final(outcome: Outcome | None) -> bool:
-    return outcome is not None and outcome.status != "failed"
-
-
-def _wait_with_children(states: Mapping[str, State], found: dict[str, tuple[Status, str]]) -> None:
-    """A flow is waiting if all its unfinished children are."""
-    waits: dict[str, str] = {}
-    for id in reversed(list(states)):
-        if waits.get(id) and found[id][0] in ("running", "pending"):
-            found[id] = "waiting", waits[id]
-        if found[id][0] in ("running", "pending", "waiting"):
-            parent = states[id].intent.parent
-            status, why = found[id]
-            why = why if why.startswith("for ") else "for an answer"
-            waits[parent] = waits.get(parent, why) if status == "waiting" else ""
-
-
-def tree(states: Mapping[str, State], live: Container[str], top: str) -> TaskInfo:
-    """`top` and all below it, as JSON."""
-    found, usage = statuses(states, live), usage_by_task(states)
+def tree(
+    states: Mapping[str, TaskState], is_live: Callable[[TaskState], bool], top: str
+) -> TaskInfo:
+    """Return the task `top` and all the tasks below it, as JSON."""
+    usage = usage_by_task(states)
     nodes: dict[str, TaskInfo] = {}
     for id, state in states.items():
         intent, parent = state.intent, nodes.get(state.intent.parent)
         if id != top and not (parent and is_shown(intent)):
             continue
+        status, reason = state.status(is_live)
         node: TaskInfo = {
             "id": id,
             "kind": intent.kind,
             "target": intent.target,
-            "status": found[id][0],
-            "node": parent["node"] if parent and intent.kind in STEPS else state.node,
-            "reason": found[id][1],
+            "status": status,
+            "node": state.node or (parent["node"] if parent and intent.kind in STEPS else ""),
+            "reason": _valid_text(reason),
             "label": intent.label,
             "input": preview(intent.input),
             "started": state.started,
             "ended": state.ended,
+            "attempts": [cast(AttemptInfo, attempt._asdict()) for attempt in state.attempts],
             "children": [],
         }
-        node.update(cast(TaskInfo, _what_came_of(intent, state.outcome)))
+        node.update(cast(TaskInfo, _returned(intent, state.outcome)))
         nodes[id] = node
         if intent.job and intent.job.delegate:
             node["delegate"] = intent.job.delegate
@@ -146,7 +142,7 @@ def tree(states: Mapping[str, State], live: Container[str], top: str) -> TaskInf
     return nodes[top]
 
 
-def _what_came_of(intent: Intent, outcome: Outcome | None) -> Returned:
+def _returned(intent: Intent, outcome: Outcome | None) -> Returned:
     if outcome is None or outcome.status != "done":
         return {}
     if intent.kind in FLOWS:
@@ -154,23 +150,6 @@ def _what_came_of(intent: Intent, outcome: Outcome | None) -> Returned:
     if intent.kind == "model":
         return {"value": unpack(outcome.value)["text"]}
     return {"value": preview(outcome.value)}
-
-
-def summary(root: State, status: Status = "running", reason: str = "") -> Summary:
-    """`status` and `reason` hold for a task that has no outcome."""
-    intent = root.intent
-    if root.outcome:
-        status, reason = root.outcome.status, root.outcome.error
-    return Summary(
-        id=intent.id,
-        target=intent.target,
-        input=text_of(jsonable(unpack(intent.input)))[:200],
-        status=status,
-        reason=reason[:500],
-        started=root.started,
-        ended=root.ended,
-        conversation=intent.job.conversation if intent.job else "",
-    )
 
 
 def question_event(intent: Intent) -> QuestionEvent:
@@ -187,68 +166,107 @@ def question_event(intent: Intent) -> QuestionEvent:
     }
 
 
-def events(row: Row, intent: Intent, unanswered: bool) -> list[Event]:
-    """What one row about the task `intent` tells a watcher."""
-    about: JournalEvent = {"task": row.task, "time": row.time}
-    if row.kind == "mark":
-        return _mark_events(decode(Transition, row.body), about)
-    if row.kind == "outcome":
-        return _outcome_events(intent, decode(Outcome, row.body), about)
-    if not is_shown(intent):
-        return []
+class EventProjection:
+    """Turns the rows of one tree into events, one row after another.
+
+    Each change of a call's status gives a `status` event, also when it follows from a row about
+    another call. So a client shows the statuses that it is told, and needs no rules of its own.
+    """
+
+    def __init__(self) -> None:
+        self.position = 0
+        """The number of the last row that was applied."""
+        self._states: dict[str, TaskState] = {}
+        """The tasks that can still change. They hold no inputs or values."""
+        self._done: set[str] = set()
+        self._told: dict[str, tuple[Status, str]] = {}
+
+    def apply(self, row: Row) -> list[Event]:
+        """Return the events that one row causes. A question is announced even if it is closed."""
+        self.position = row.number
+        if row.task in self._done or (row.kind == "intent" and row.task in self._states):
+            return []  # A call that is withdrawn as it ends has a second intent.
+        if (state := fold([row], self._states).get(row.task)) is None:
+            return []
+        about: JournalEvent = {"task": row.task, "time": row.time}
+        events = list(self._own_events(row, state, about))
+        # A call's start or end changes only the flows above it. Other rows reach below it too.
+        affected = [*reversed(state.family()), *list(state.ancestry())[1:]]
+        for task in affected:
+            events += self._status_change(task, row.time)
+        self._forget_values(row, state)
+        return events
+
+    def _own_events(self, row: Row, state: TaskState, about: JournalEvent) -> Iterator[Event]:
+        intent, node = state.intent, row.node if state.intent.kind not in STEPS else None
+        if row.kind == "outcome":
+            assert state.outcome
+            self._told.pop(intent.id, None)
+            yield from _outcome_events(intent, state.outcome, about)
+        elif row.kind == "mark":
+            transition = decode(Transition, row.body)
+            if transition.name == "attempt":
+                node = transition.text
+            elif transition.name == "unplaced":
+                yield {"type": "warning", **about, "text": f"A call is waiting {transition.text}."}
+            elif transition.name == "warning":
+                yield {"type": "warning", **about, "text": transition.text}
+        elif is_shown(intent):
+            yield from _intent_events(intent, about)
+            self._told[intent.id] = state.status(_seems_live)
+        if node is not None:
+            self._told.pop(intent.id, None)
+            yield from (event | {"node": node} for event in self._status_change(state, row.time))
+
+    def _status_change(self, task: TaskState, time: float) -> list[StatusEvent]:
+        id = task.intent.id
+        if task.outcome or not is_shown(task.intent):
+            return []
+        if (now := task.status(_seems_live)) == self._told.get(id):
+            return []
+        status, reason = self._told[id] = now
+        event: StatusEvent = {"type": "status", "task": id, "time": time, "status": status}
+        return [event | {"reason": reason} if reason else event]
+
+    def _forget_values(self, row: Row, state: TaskState) -> None:
+        if state.phase is Phase.DONE:
+            del self._states[row.task]
+            if is_shown(state.intent):
+                self._done.add(row.task)
+        elif row.kind == "intent" and len(state.intent.input) > _PREVIEW:
+            state.intent = state.intent.model_copy(update={"input": NONE})
+
+
+def _seems_live(task: TaskState) -> bool:
+    """Judge from the rows alone whether a supervisor was working on a task at that time."""
+    if task.phase is Phase.CANCELLING:
+        return any(each.attempts and not each.attempts[-1].ended for each in task.family())
+    return task.since > 0 or task.phase is Phase.UNPLACED
+
+
+def _intent_events(intent: Intent, about: JournalEvent) -> Iterator[Event]:
     call: CallDescription = {
         "kind": intent.kind,
         "target": intent.target,
         "input": preview(intent.input),
     }
     if not intent.parent:
-        return [{"type": "started", **about, **call}]
-    found: list[Event] = [
-        {"type": "call", **about, "parent": intent.parent, **call, "label": intent.label}
-    ]
-    if unanswered:
-        found.append({**question_event(intent), **about})
-    return found
+        yield {"type": "started", **about, **call}
+        return
+    yield {"type": "call", **about, "parent": intent.parent, **call, "label": intent.label}
+    if intent.kind == "question":
+        yield {**question_event(intent), **about}
 
 
-def _mark_events(mark: Transition, about: JournalEvent) -> list[Event]:
-    def status_event(status: Status) -> StatusEvent:
-        return {"type": "status", "task": about["task"], "time": about["time"], "status": status}
-
-    match mark.name:
-        case "attempt":
-            return [status_event("running") | {"node": mark.text}]
-        case "unplaced":
-            return [
-                status_event("waiting") | {"reason": mark.text},
-                {"type": "warning", **about, "text": f"A call is waiting {mark.text}."},
-            ]
-        case "warning":
-            return [{"type": "warning", **about, "text": mark.text}]
-    status = _STATUS_AFTER.get(mark.name)
-    return [status_event(status)] if status else []
-
-
-_STATUS_AFTER: dict[str, Status] = {
-    "cancelling": "cancelling",
-    "withdrawn": "cancelling",
-    "dropped": "cancelling",
-    "restored": "pending",
-    "stopped": "waiting",
-    "interrupted": "pending",
-    "resumed": "pending",
-    "retried": "pending",
-}
-
-
-def _outcome_events(intent: Intent, outcome: Outcome, about: JournalEvent) -> list[Event]:
+def _outcome_events(intent: Intent, outcome: Outcome, about: JournalEvent) -> Iterator[Event]:
     if is_shown(intent):
-        status, error, returned = outcome.status, outcome.error, _what_came_of(intent, outcome)
-        return [{"type": "finished", **about, "status": status, "error": error, **returned}]
-    about["task"] = intent.parent
-    if intent.kind == "hooks" and outcome.status == "done":
-        return [{"type": "warning", **about, "text": t} for t in unpack(outcome.value)["warnings"]]
-    if intent.target in ("event", "view", "surface") and outcome.status == "done":
-        data = jsonable(unpack(outcome.value))
-        return [cast(Event, {"type": intent.target, **about, "data": data})]
-    return []
+        error, returned = _valid_text(outcome.error), _returned(intent, outcome)
+        yield {"type": "finished", **about, "status": outcome.status, "error": error, **returned}
+    elif outcome.status == "done":
+        about["task"] = intent.parent
+        if intent.kind == "hooks":
+            for text in unpack(outcome.value)["warnings"]:
+                yield {"type": "warning", **about, "text": text}
+        elif intent.target in ("event", "view", "surface"):
+            data = jsonable(unpack(outcome.value))
+            yield cast(Event, {"type": intent.target, **about, "data": data})

@@ -1,144 +1,117 @@
-"""One journal: a SQLite file with one owner, who commits all that is waiting in one transaction.
+"""One journal: a SQLite file with one owner, who commits all waiting rows in one transaction.
 
-- Rows reach the disk in the order in which they were appended, so whoever has waited for one row
-  has waited for all before it.
-- A read sees every row appended up to the moment it returns, committed or not. So a decision made
-  on what was read, with no wait in between, needs no lock.
-- A journal that has failed stays failed. It can still be read, and its last rows go to the reserve.
-
-Exclusive locking keeps the WAL off shared memory, which network file systems do not have.
+- Rows reach the disk in the order in which they were appended. So whoever has waited for one row
+  has waited for all the rows before it.
+- A read sees every row that was appended before the read returns, committed or not. So a decision
+  that follows a read, with no `await` in between, needs no lock.
+- Opening and reading change no row. The first write migrates an older format and starts an epoch.
+- A journal that has failed stays failed. It can still be read, and its last rows go to the
+  overflow file.
 """
 
+import json
 import os
-import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import trio
 
-from callboard_actors.config.home import state_dir
+from callboard_actors.core.signal import ChangeSignal
 from callboard_bus import CodecError
 
-from . import relocation
-from .lock import OwnerLock
-from .overflow import OverflowFile
-from .records import JournalError, Row, RowKind, State, UnknownTask, fold
-
-FORMAT = 1
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE rows (
-    number INTEGER PRIMARY KEY, time REAL, kind TEXT, root TEXT, parent TEXT, task TEXT, body BLOB
-);
-CREATE INDEX by_root ON rows (root);
-CREATE INDEX by_parent ON rows (parent);
-CREATE INDEX by_task ON rows (task);
-CREATE TABLE epochs (epoch INTEGER PRIMARY KEY, time REAL);
-CREATE TABLE places (name TEXT, path BLOB, PRIMARY KEY (name, path)) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-_SUFFIXES = (".db", ".db-wal", ".db-journal", ".reserve", ".index", ".lock")
-_INSERT = "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)"
+from . import relocation, schema
+from .files import JournalFiles
+from .records import JournalError, Row, RowKind
+from .schema import FORMAT, Columns
 
 BATCH = 2000
-"""How many rows are read at a time, so that a long journal does not hold up everything else."""
-_BUSY = 0.5
-"""How long SQLite's own lock is waited for. With the lease taken, no other owner will keep it."""
-_COMPANY = 0.002
-"""How long a row that nobody waits for is held back, to share a commit with one that is."""
-_QUICK = 0.002
-"""Commits go to a thread once they take longer than this. Below it, the handover costs more."""
-
-
-def path_of(journal: str, suffix: str) -> Path:
-    return state_dir("journals") / f"{journal}{suffix}"
-
-
-def journals() -> list[str]:
-    names = os.listdir(state_dir("journals"))
-    return [name.removesuffix(".db") for name in names if name.endswith(".db")]
-
-
-def indexes() -> list[tuple[str, str]]:
-    """Each journal and its index. Making a `Path` for each would take as long as reading it."""
-    folder = state_dir("journals")
-    return [(journal, f"{folder}/{journal}.index") for journal in journals()]
+"""How many rows are read at a time, so that a long journal does not hold up other work."""
+_BATCH_BYTES = 8 * 2**20
+"""A batch also ends once its rows are this large."""
+_COMMIT_DELAY = 0.002
+"""How long a row that nobody waits for is held back, so that it can share a commit."""
 
 
 class Journal:
-    def __init__(self, id: str, control_address: str, mailbox: str) -> None:
-        """Adopt a journal with a new epoch, or make a new one if `id` is empty.
+    """Appends, commits and reads the rows of one journal."""
 
-        Raises `Taken` if it has an owner, `UnknownTask` if there is none, and `JournalError` if it
-        cannot be read. One that can be read but not written opens with its `failure` set.
-        """
-        if id:
-            _require(id)
-        self.id = id or secrets.token_hex(5)
-        self.path = path_of(self.id, ".db")
+    def __init__(self, files: JournalFiles) -> None:
+        """Open the journal whose files are given. Raises `JournalError` if it cannot be read."""
+        self.id, self.path, self._files = files.id, files.path, files
         self.failure: JournalError | None = None
         self.closed = False
         self.epoch = 0
+        """Which owner this is, counted over the journal's life. It is 0 until the first write."""
         self.on_failure: Callable[[JournalError], None] = lambda error: None
-        self._reserve = OverflowFile(self.path.with_suffix(".reserve"))
-        self._rows: list[Row] = []
-        """Those that no commit has taken yet. The first `_inserted` are in the transaction."""
+        self._unwritten: list[Columns] = []
+        """The rows that are not committed. The first `_inserted` are in the open transaction."""
         self._inserted = self._must_sync = 0
-        self._appended, self._wanted, self._committed = trio.Event(), trio.Event(), trio.Event()
-        self._using = trio.Lock()
-        self._thread = trio.CapacityLimiter(1)
-        self._commit_time = 0.0
-        with self._explaining("opened"):
-            self._lease = OwnerLock(self.path.with_suffix(".lock"))
+        self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+        self._commit_wanted = self._verified = False
+        self._appended, self._wanted, self._committed = (ChangeSignal() for _ in range(3))
+        self._database = trio.Lock()
+        """Held while the connection is in use, because a slow commit runs in a thread."""
+        with explaining(self.path, "opened"):
             try:
-                if id:
-                    _require(id)  # Its last owner may have pruned it.
                 self._open()
-                self._claim(control_address, mailbox)
             except BaseException:
-                self._let_go()
+                self._release()
                 raise
 
     def _open(self) -> None:
-        self._db = db = sqlite3.connect(
-            self.path, timeout=_BUSY, isolation_level=None, check_same_thread=False
-        )
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT:
+        self._db = db = self._files.connect()
+        self._version = db.execute("PRAGMA user_version").fetchone()[0]
+        if self._version > FORMAT:
             raise JournalError(
-                f"{self.path} has format {version}, and this Callboard reads up to {FORMAT}: "
-                "upgrade Callboard to open it"
+                f"The journal {self.path} has format {self._version}, and this Callboard reads "
+                f"formats up to {FORMAT}. Upgrade Callboard to open it."
             )
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")
-        db.execute("PRAGMA journal_mode = WAL")  # A write, so it comes after those two.
+        db.execute("PRAGMA journal_mode = WAL")  # This writes, so it comes after those two.
         db.execute("PRAGMA temp_store = MEMORY")  # Or a large read sorts its rows in /var/tmp.
-        if version == 0:
-            db.executescript(_SCHEMA)
+        if self._version == 0:
+            schema.create(db)
+            self._version = FORMAT
+        stored = db.execute("SELECT coalesce(max(number), 0) FROM rows").fetchone()[0]
+        if (head := self._files.read_head()) > stored:
+            raise sqlite3.DatabaseError(f"{head} rows were committed, and only {stored} are left")
+        self._overflow = self._files.overflow.rows()
+        schema.show_as_current(db, self._version, self._overflow)
+        self.last: int = max([stored, *(row.number for row in self._overflow)])
+        """The number of the last row that was appended."""
+        self._on_disk = self.last
+        earlier = [(name, os.fsdecode(path)) for name, path in db.execute("SELECT * FROM places")]
+        self._relocation = relocation.Relocation(relocation.current(), earlier)
 
-    def _claim(self, control_address: str, mailbox: str) -> None:
-        """Take in what the last owner left in the reserve, and begin a new epoch."""
-        db, now = self._db, relocation.current()
+    # Writing
+
+    def require_writable(self) -> None:
+        """Raise `JournalError` if nothing more can be written."""
+        if not (self.epoch or self.failure):
+            self._start_epoch()
+        if self.failure:
+            raise JournalError(str(self.failure))
+
+    def _start_epoch(self) -> None:
+        """Migrate the format and take in the overflow file, all in one transaction."""
+        db = self._db
         with self._writing():
             db.execute("BEGIN")
-            here = [(name, os.fsencode(path)) for name, path in now.items()]
+            schema.end_view(db)
+            if self._version < FORMAT:
+                schema.migrate(db)
+            here = [(name, os.fsencode(path)) for name, path in relocation.current().items()]
             db.executemany("INSERT OR IGNORE INTO places VALUES (?, ?)", here)
-            db.executemany(_INSERT, self._reserve.rows())
-            added = db.execute("INSERT INTO epochs (time) VALUES (?)", (time.time(),))
+            db.executemany(schema.INSERT, map(schema.to_columns, self._overflow))
+            added = db.execute("INSERT INTO epochs (time) VALUES (?)", [time.time()])
             db.execute("COMMIT")
-            self.epoch = added.lastrowid or 0
-            self._lease.sign(control_address, mailbox, self.epoch)
-            self._reserve.set_aside()
-        earlier = [(name, os.fsdecode(path)) for name, path in db.execute("SELECT * FROM places")]
-        self._moves = relocation.Relocation(now, earlier)
-        self.last: int = db.execute("SELECT coalesce(max(number), 0) FROM rows").fetchone()[0]
-        self._on_disk: int = self.last
+            self.epoch, self._version, self._overflow = added.lastrowid or 0, FORMAT, []
+            self._files.write_head(self.last)
+            self._files.overflow.set_aside()
 
     def append(
         self,
@@ -147,170 +120,255 @@ class Journal:
         parent: str,
         task: str,
         body: bytes,
+        *,
+        at: float = 0,
+        node: str | None = None,
         must_sync: bool = False,
-        ago: float = 0,
-    ) -> None:
-        """Add a row. A `must_sync` one records something that cannot be had again for nothing.
+    ) -> Row:
+        """Add a row, dated `at` or now, and return it. A row that raises here is not added.
 
-        It is dated `ago` seconds back.
+        `must_sync` marks a row that records work which cannot be done again for free.
         """
+        if not (self.epoch or self.failure):
+            self._start_epoch()
+        row = Row(self.last + 1, at or time.time(), kind, root, parent, task, body, node)
+        columns = schema.to_columns(row)
         self.last += 1
-        row = Row(self.last, time.time() - ago, kind, root, parent, task, body)
-        if self.failure:
-            if not self.closed:
-                self._reserve.keep([row])
-            return
-        self._rows.append(row)
-        if must_sync:
-            self._must_sync = self.last
-        self._appended.set()
+        if not self.failure:
+            self._unwritten.append(columns)
+            self._appended.notify()
+            if must_sync:
+                self._must_sync = self.last
+        elif not self.closed:
+            self._files.overflow.keep([row])
+        return row
 
     @property
     def needs_sync(self) -> bool:
-        """Whether a precious row has yet to reach the disk."""
+        """Whether a row that was appended with `must_sync` is not yet on disk."""
         return self._must_sync > self._on_disk
 
-    def check(self) -> None:
-        """Raise `JournalError` if nothing more can be written."""
-        if self.failure:
-            raise JournalError(str(self.failure))
+    def commit_soon(self) -> None:
+        """Have the rows so far committed without the usual delay."""
+        if self._unwritten:
+            self._commit_wanted = True
+            self._wanted.notify()
+
+    def after_sync(self, callback: Callable[[], None]) -> None:
+        """Call `callback` once every row so far is on disk, or once `failure` is set.
+
+        It may be called at once. It must not raise.
+        """
+        if self._unwritten:
+            self._waiting.append((self.last, callback))
+            self.commit_soon()
+        else:
+            callback()
 
     async def sync(self) -> None:
         """Wait until every row so far is on disk. Raises `JournalError` if they never will be."""
         last = self.last
-        self.check()
-        while self._on_disk < last:
-            self.check()
-            self._wanted.set()
+        while self._on_disk < last and not self.failure:
+            self.commit_soon()
             await self._committed.wait()
-
-    async def read(self, where: str, *values: object, limit: int = -1) -> list[Row]:
-        """The rows that satisfy an SQL condition."""
-        query = f"SELECT * FROM rows WHERE {where} ORDER BY number LIMIT {limit}"
-        async with self._using:
-            if self.closed:
-                self.check()
-            with self._writing():
-                self._insert()
-            with self._explaining("read"):
-                return self._moves.follow(list(map(Row._make, self._db.execute(query, values))))
-
-    async def states(self, where: str, *values: object) -> dict[str, State]:
-        """The tasks that those rows add up to."""
-        states: dict[str, State] = {}
-        after = 0
-        while True:
-            rows = await self.read(f"({where}) AND number > ?", *values, after, limit=BATCH)
-            with self._explaining("read"):
-                fold(rows, states)
-            if len(rows) < BATCH:
-                return states
-            after = rows[-1].number
+        if self.failure:
+            raise JournalError(str(self.failure))
 
     async def write(self) -> None:
-        """Commit rows as they come, until cancelled."""
+        """Commit rows as they are appended, until cancelled."""
         while True:
-            await self._appended.wait()
-            if not self._wanted.is_set():
-                with trio.move_on_after(_COMPANY):
+            while not self._unwritten:
+                await self._appended.wait()
+            if not self._commit_wanted:
+                with trio.move_on_after(_COMMIT_DELAY):
                     await self._wanted.wait()
+            else:
+                await trio.lowlevel.checkpoint()  # Replies and calls leave before the disk blocks.
             with trio.CancelScope(shield=True):
                 await self._commit()
 
     async def _commit(self) -> None:
         try:
-            self._using.acquire_nowait()
+            self._database.acquire_nowait()
         except trio.WouldBlock:
-            await self._using.acquire()
-        self._appended, self._wanted = trio.Event(), trio.Event()
+            await self._database.acquire()
+        self._commit_wanted = False
         try:
             with self._writing():
                 self._insert()  # In a thread, each row would wait for the GIL.
                 if count := self._inserted:
-                    if self._commit_time < _QUICK:
-                        self._timed_commit()
-                    else:
-                        await trio.to_thread.run_sync(self._timed_commit, limiter=self._thread)
-                    self._on_disk, self._inserted = self._rows[count - 1].number, 0
-                    del self._rows[:count]
+                    await self._files.commit(self._db)
+                    self._on_disk, self._inserted = self._unwritten[count - 1][0], 0
+                    del self._unwritten[:count]
+                    self._files.write_head(self._on_disk)
         finally:
-            self._using.release()
-            self._committed.set()
-            self._committed = trio.Event()
+            self._database.release()
+        self._wake_waiters()
+
+    def _wake_waiters(self) -> None:
+        self._committed.notify()
+        waiting = self._waiting
+        while waiting and (waiting[0][0] <= self._on_disk or self.failure):
+            waiting.popleft()[1]()
 
     def _insert(self) -> None:
-        if fresh := self._rows[self._inserted :]:
+        if fresh := self._unwritten[self._inserted :]:
             if not self._inserted:
                 self._db.execute("BEGIN")
-            self._db.executemany(_INSERT, fresh)
-            self._inserted = len(self._rows)
-
-    def _timed_commit(self) -> None:
-        began = time.perf_counter()
-        self._db.execute("COMMIT")
-        self._commit_time += (time.perf_counter() - began - self._commit_time) / 4
+            self._db.executemany(schema.INSERT, fresh)
+            self._inserted = len(self._unwritten)
 
     def _fail(self, error: JournalError) -> None:
         with suppress(sqlite3.Error):
             self._db.rollback()
         self.failure = error
-        self._reserve.keep(self._rows)
-        self._rows, self._inserted = [], 0
-        self._committed.set()
+        self._files.overflow.keep(schema.from_columns(each, FORMAT) for each in self._unwritten)
+        self._unwritten, self._inserted = [], 0
         self.on_failure(error)
+        self._wake_waiters()
+
+    async def delete(self, root: str, parent: str | None = None) -> None:
+        """Delete the rows of a tree, or only those of one flow's children, and commit that.
+
+        The deleted bytes are overwritten. A row of the kind `deleted` takes their place, so that no
+        row number, and so no task id, is ever used twice.
+        """
+        async with self._database:
+            self.require_writable()
+            self.append("deleted", "", "", "", b"")
+            with self._writing():
+                self._insert()
+                self._db.execute("PRAGMA secure_delete = ON")
+                where = "root = ?" if parent is None else "root = ? AND parent = ?"
+                values = [root] if parent is None else [root, parent]
+                self._db.execute(f"DELETE FROM rows WHERE {where}", values)
+        await self.sync()
 
     async def close(self, *, delete: bool = False) -> None:
-        """Commit what is left, and give the journal up."""
+        """Commit what is left, and release the journal."""
         with trio.CancelScope(shield=True):
-            while self._rows:
+            while self._unwritten:
                 await self._commit()
-        if self.failure is None:
-            self._reserve.path.unlink(missing_ok=True)
-        self.failure = self.failure or JournalError(f"{self.path} has been closed")
+        if self.epoch and not self.failure:
+            self._files.overflow.remove()
+        self.failure = self.failure or JournalError(f"The journal {self.path} has been closed.")
         self.closed = True
-        self._let_go(delete=delete)
+        self._release(delete=delete)
 
-    def _let_go(self, *, delete: bool = False) -> None:
-        """SQLite's files must not be unlinked while it has them open."""
+    def _release(self, *, delete: bool = False) -> None:
         with suppress(AttributeError, sqlite3.Error):
             self._db.close()
-        try:
-            for suffix in _SUFFIXES if delete else ():
-                self.path.with_suffix(suffix).unlink(missing_ok=True)
-        finally:
-            self._lease.release()
+        self._files.close(delete=delete)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """An error in the block fails the journal, and is not raised."""
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            self._fail(self._explain("written", error))
-
-    @contextmanager
-    def _explaining(self, verb: str) -> Iterator[None]:
+        """Fail the journal on an error in the block, instead of raising it."""
         try:
             yield
         except (sqlite3.Error, OSError, CodecError) as error:
-            raise self._explain(verb, error) from error
+            self._fail(_explain(self.path, "written", error))
 
-    def _explain(self, verb: str, error: Exception) -> JournalError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            return JournalError(f"the journal {self.path} is open in another program: close that")
-        # Python's class for the system's faults also holds SQLITE_ERROR, as for a missing table.
-        if isinstance(error, sqlite3.OperationalError | OSError) and code != sqlite3.SQLITE_ERROR:
-            return JournalError(
-                f"the journal {self.path} cannot be {verb}: {error}. If the disk is full, make "
-                "room; then resume the task, and it goes on from where it stopped"
-            )
+    # Reading. Only `queries` calls these, so that all SQL is in this package.
+
+    async def read(
+        self, where: str, *values: object, large: bool = True, limit: int = -1
+    ) -> list[Row]:
+        """Return the first rows that satisfy an SQL condition. For many rows, use `batches`.
+
+        Without `large`, rows are read without their large inputs and values.
+        """
+        async with self._database:
+            return list(self._select(where, values, large, limit))
+
+    async def batches(
+        self, where: str, *values: object, large: bool = False, after: int = 0
+    ) -> AsyncGenerator[list[Row], None]:
+        """Yield the rows after the number `after` that satisfy an SQL condition, in order.
+
+        There is no `await` between reading the last batch and the end of the iteration.
+        """
+        numbers: list[int] = []
+        while True:
+            async with self._database:
+                if is_fresh := not numbers:
+                    # The index does not keep a tree's rows in order, so they are sorted only once.
+                    query = f"SELECT number FROM rows WHERE ({where}) AND number > ?"
+                    found = self._execute(query, (*values, after))
+                    numbers = sorted((number for (number,) in found), reverse=True)
+                rows = self._take(numbers, large)
+            if rows:
+                after = rows[-1].number
+                yield rows
+            if is_fresh and not numbers:
+                return
+
+    def _take(self, numbers: list[int], large: bool) -> list[Row]:
+        """Read one batch from the end of `numbers`, and remove its numbers from that list."""
+        wanted = numbers[-BATCH:]
+        rows, size = list[Row](), 0
+        among = "number IN (SELECT value FROM json_each(?))"
+        for row in self._select(among, [json.dumps(wanted)], large) if wanted else ():
+            rows.append(row)
+            if (size := size + len(row.body)) > _BATCH_BYTES:
+                wanted = [number for number in wanted if number <= row.number]
+                break
+        del numbers[len(numbers) - len(wanted) :]
+        return rows
+
+    def _select(
+        self, where: str, values: Sequence[object], large: bool, limit: int = -1
+    ) -> Iterator[Row]:
+        columns = f"{schema.SELECT}, large" if large else schema.SELECT
+        query = f"{columns} FROM rows WHERE {where} ORDER BY number LIMIT {limit}"
+        for found in self._execute(query, values):
+            try:
+                yield self._relocation.follow(schema.from_columns(found, self._version))
+            except (sqlite3.Error, CodecError) as error:
+                raise _explain(self.path, "read", error) from error
+
+    def _execute(self, query: str, values: Sequence[object]) -> Iterator[Columns]:
+        if self.closed:
+            raise JournalError(str(self.failure))
+        if len(self._unwritten) > self._inserted:
+            with self._writing():
+                self._insert()
+        with explaining(self.path, "read"), suppress(UnicodeEncodeError):  # No row has such an id.
+            yield from self._db.execute(query, values)
+
+    async def verify(self) -> None:
+        """Raise `JournalError` if the index disagrees with the table. This is checked only once.
+
+        A checksum detects a changed row, but not one that a damaged index no longer finds.
+        """
+        if not self._verified:
+            async with self._database:
+                [(verdict,)] = self._execute("PRAGMA main.integrity_check(1)", ())
+            if verdict != "ok":
+                raise _explain(self.path, "read", sqlite3.DatabaseError(verdict))
+            self._verified = True
+
+
+@contextmanager
+def explaining(path: object, verb: str) -> Iterator[None]:
+    """Turn an error of SQLite, the disk or the codec into a `JournalError`."""
+    try:
+        yield
+    except (sqlite3.Error, OSError, CodecError) as error:
+        raise _explain(path, verb, error) from error
+
+
+def _explain(path: object, verb: str, error: Exception) -> JournalError:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_BUSY:
+        return JournalError(f"The journal {path} is open in another program. Close that program.")
+    # Python also raises OperationalError for SQLITE_ERROR, such as a missing table.
+    from_sqlite = isinstance(error, sqlite3.OperationalError) and code > sqlite3.SQLITE_ERROR
+    if from_sqlite or isinstance(error, OSError):
         return JournalError(
-            f"the journal {self.path} is damaged: {error}. Restore it from a backup, or delete it "
-            "to give up its tasks; no other journal depends on it"
+            f"The journal {path} cannot be {verb}: {error}. If the disk is full, make room. Then "
+            "resume the task, and it continues from where it stopped."
         )
-
-
-def _require(id: str) -> None:
-    if not (id.isalnum() and len(id) < 100 and path_of(id, ".db").exists()):
-        raise UnknownTask(f"there is no such task ({id}): `callboard tasks list` shows them all")
+    return JournalError(
+        f"The journal {path} is damaged: {error}. Restore all of its files from a backup, or "
+        "delete them to give up its tasks. No other journal depends on it."
+    )

@@ -18,7 +18,8 @@ from callboard_bus import CallboardError
 
 from ..client.runtime import Runtime
 from ..client.service_client import client_of
-from ..journal.projections import STOPPED, Summary
+from ..journal.projections import Summary
+from ..journal.state import PAUSED
 from ..supervisor.messages import ReserveId
 
 log = logging.getLogger("callboard")
@@ -77,4 +78,4 @@ async def resume_all(runtime: Runtime) -> list[str]:
 
 def _needs_resuming(task: Summary) -> bool:
     """Return False for a task that the user paused, or that another process is running."""
-    return task.status != "running" and task.reason != STOPPED
+    return task.status != "running" and task.reason != PAUSED

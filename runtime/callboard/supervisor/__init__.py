@@ -1,1 +1,1 @@
-"""What the supervisor's node does for tasks: it records, delivers, limits and cancels them."""
+"""The supervision of tasks: admitting, recording, dispatching, retrying and cancelling calls."""

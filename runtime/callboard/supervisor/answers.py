@@ -1,4 +1,4 @@
-"""Reading a person's answer as the type that its question asked for. No I/O."""
+"""Converts a person's answer to the type that its question asks for. This does no I/O."""
 
 import json
 from contextlib import suppress
@@ -16,12 +16,12 @@ _NO = {"n", "no", "false", "0", "deny"}
 
 
 def approved_by(intent: Intent) -> str:
-    """The name of the tool, if `intent` is an approval."""
+    """Return the name of the tool if `intent` is an approval, and otherwise nothing."""
     return decode(Question, intent.input).approves if intent.kind == "question" else ""
 
 
 def read_answer(question: Question, value: Any) -> Any:
-    """`value`, which may be text as it was typed. Raises `WrongRequest` if it does not fit."""
+    """Convert `value`, which may be typed text. Raises `WrongRequest` if it does not fit."""
     word = str(value).strip().lower()
     if question.approves and word in ("a", ALWAYS):
         return ALWAYS
@@ -32,7 +32,8 @@ def read_answer(question: Question, value: Any) -> Any:
     schema = question.json_schema
     if schema.get("type") == "boolean":
         if word not in _YES | _NO:
-            raise WrongRequest("answer with yes or no" + ", or always" * bool(question.approves))
+            choices = "yes or no, or always" if question.approves else "yes or no"
+            raise WrongRequest(f"answer with {choices}")
         return word in _YES
     if schema == {"type": "string"} and isinstance(value, str):
         return value

@@ -1,12 +1,12 @@
-"""Getting a request about a task to whichever process owns its journal.
+"""Sends a request about a task to whichever process owns the task's journal.
 
-If none does, this one adopts the journal for as long as it needs it.
+If no process does, this one adopts the journal for as long as it needs it.
 """
 
 import socket
 from collections.abc import Awaitable, Callable
 from math import inf
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
@@ -14,7 +14,7 @@ from callboard_actors.core import System
 from callboard_bus import LinkLost, Undelivered
 
 from ..journal.lock import Locked, LockOwner
-from ..journal.records import journal_of
+from ..journal.records import JournalError, journal_of
 from .messages import (
     Answer,
     AnyTaskRequest,
@@ -30,79 +30,86 @@ from .messages import (
 from .open_journals import JournalRegistry, OpenJournal
 
 _HANDOVER = 10.0
-"""How long a journal's owner may take to start answering, or to let go."""
+"""How long a journal's owner may take to start answering, or to release the journal."""
 _LISTING = 2.0
-"""How long a list waits for an owner, which may have been paused, before it trusts the index."""
+"""How long a listing waits for an owner, which may be paused, before it trusts the index."""
 
-Serve = Callable[[OpenJournal, AnyTaskRequest], Awaitable[Any]]
+Reply = TypeVar("Reply")
 
 
 class Forwarder:
-    def __init__(
-        self, system: System, books: JournalRegistry, nursery: trio.Nursery, serve: Serve
-    ) -> None:
-        self._system, self._books, self._nursery, self._serve = system, books, nursery, serve
+    """Serves a request in this process, or forwards it to the journal's owner."""
 
-    async def route(self, message: AnyTaskRequest) -> Any:
-        """The reply of `serve`, or of the owner. Raises `WrongRequest` if that does not answer."""
+    def __init__(self, system: System, registry: JournalRegistry) -> None:
+        self._system, self._registry = system, registry
+
+    async def route(
+        self, message: AnyTaskRequest, serve: Callable[[OpenJournal], Awaitable[Reply]]
+    ) -> Reply:
+        """Return the reply of `serve` or of the owner. Raises `WrongRequest` if that is silent."""
         id = journal_of(message.id)
-        if message.forwarded and not self._stays_for(id, message):
-            raise Closed("it is giving the journal up")
+        if message.forwarded and not self._accepts_forwarded(id, message):
+            raise Closed("It is releasing the journal.")
         deadlines: dict[LockOwner, float] = {}
-        patience = _LISTING if isinstance(message, Listing) else _HANDOVER
+        timeout = _LISTING if isinstance(message, Listing) else _HANDOVER
         while True:
-            if self._books.closed:
-                raise Closed("the runtime has closed")
+            if self._registry.closed:
+                raise Closed("The runtime has closed.")
             try:
-                async with self._books.using(id) as book:
-                    return await self._serve(book, message)
-            except Locked as taken:
-                owner = taken.owner
+                async with self._registry.using(id) as store:
+                    return await serve(store)
+            except Locked as locked:
+                owner = locked.owner
+            except JournalError:
+                if self._registry.closed:  # The sender then opens the journal itself.
+                    raise Closed("The runtime has closed.") from None
+                raise
             try:
-                return await self._forward(owner, message)
+                reply: Reply = await self._forward(owner, message)
+                return reply
             except (Undelivered, Closed, LinkLost) as error:
-                deadline = deadlines.setdefault(owner, trio.current_time() + patience)
+                deadline = deadlines.setdefault(owner, trio.current_time() + timeout)
                 in_doubt = isinstance(error, LinkLost) and isinstance(message, Send)
                 if in_doubt or trio.current_time() > deadline:
-                    raise WrongRequest(
-                        f"process {owner.pid} has {message.id}, and does not answer: {error}"
-                    ) from None
+                    raise WrongRequest(f"{_not_responding(owner, message)}: {error}") from None
             await trio.sleep(0.02)
 
-    def _stays_for(self, journal: str, message: AnyTaskRequest) -> bool:
-        """A process that only has a journal open to look at it must not be given work to run."""
-        if (book := self._books.open.get(journal)) is None:
+    def _accepts_forwarded(self, journal: str, message: AnyTaskRequest) -> bool:
+        """Reject `Resume` and `Send` if this process opened the journal only to read it."""
+        if (store := self._registry.open.get(journal)) is None:
             return False
-        return book is self._books.own or bool(book.trees) or not isinstance(message, Resume | Send)
+        runs_tasks = store is self._registry.own or bool(store.trees)
+        return runs_tasks or not isinstance(message, Resume | Send)
 
     async def _forward(self, owner: LockOwner, message: AnyTaskRequest) -> Any:
-        if not owner.control_address:
+        if not (address := owner.control_address):
             raise Undelivered("it has not said where it listens")
         if owner.host != socket.gethostname():
-            raise WrongRequest(f"{message.id} is being run on {owner.host}: ask there")
+            raise WrongRequest(f"Task {message.id} is being run on {owner.host}. Ask there.")
         forwarded = message.model_copy(update={"forwarded": True})
         asking = trio.move_on_after(_LISTING if isinstance(message, Listing) else inf)
         watching = trio.CancelScope()
         if isinstance(message, Answer | Cancel | Resume | Show | Pause):
-            self._nursery.start_soon(
-                self._cancel_on_silence, owner.control_address, asking, watching
-            )
+            nursery = self._system.local_node.nursery
+            nursery.start_soon(self._cancel_on_silence, address, asking, watching)
         try:
             with asking:
-                return await self._system.bus.link(owner.control_address).ask(
-                    owner.mailbox, forwarded
-                )
+                return await self._system.bus.link(address).ask(owner.mailbox, forwarded)
         finally:
             watching.cancel()
         raise WrongRequest(
-            f"process {owner.pid} has {message.id}, and does not answer. If it is paused, "
-            f"continue it with `kill -CONT {owner.pid}`; it may then still act on this request"
+            f"{_not_responding(owner, message)}. If it is paused, continue it with "
+            f"`kill -CONT {owner.pid}`. It may then still act on this request."
         )
 
     async def _cancel_on_silence(
-        self, control_address: str, asking: trio.CancelScope, watching: trio.CancelScope
+        self, address: str, asking: trio.CancelScope, watching: trio.CancelScope
     ) -> None:
         with watching:
-            while self._system.bus.silence(control_address) <= _HANDOVER:
+            while self._system.bus.silence(address) <= _HANDOVER:
                 await trio.sleep(_HANDOVER / 10)
             asking.cancel()
+
+
+def _not_responding(owner: LockOwner, message: AnyTaskRequest) -> str:
+    return f"Task {message.id} is owned by process {owner.pid}, which is not responding"

@@ -1,6 +1,7 @@
-"""Whether a call fits within the limits of its tree and of the flows above it. No I/O."""
+"""Checks a call against the limits of its tree and of the flows above it. This does no I/O."""
 
 from callboard_actors.protocol.chat import Usage
+from callboard_actors.protocol.messages import SetLimits
 from callboard_actors.protocol.tasks import FLOWS, Intent, Outcome, failure
 
 from .task_tree import LiveTask, TaskTree
@@ -8,13 +9,13 @@ from .task_tree import LiveTask, TaskTree
 _NOTHING = Usage()
 
 
-def exceeded(name: str, most: float, by: str = "the task") -> Outcome:
-    error = f"{by} has reached its limit of {name}={most:g}"
-    return failure("limit", error, details={"limit": name, "value": most})
+def exceeded(name: str, limit: float, by: str = "the task") -> Outcome:
+    error = f"{by} has reached its limit of {name}={limit:g}"
+    return failure("limit", error, details={"limit": name, "value": limit})
 
 
 def spent(tree: TaskTree) -> Outcome | None:
-    """Why the whole tree may pay for no further model turn, if it may not."""
+    """Return the failure of a tree that may pay for no further model turn, or None."""
     usage, limits = tree.usage.get(tree.id, _NOTHING), tree.limits
     if limits.tokens and usage.tokens >= limits.tokens:
         return exceeded("tokens", limits.tokens)
@@ -24,7 +25,7 @@ def spent(tree: TaskTree) -> Outcome | None:
 
 
 def refusal(parent: LiveTask, intent: Intent) -> Outcome | None:
-    """Why this one call may not be made, if it may not."""
+    """Return the failure of a call that would exceed a limit, or None."""
     tree = parent.tree
     if intent.kind in FLOWS:
         if parent.depth >= tree.limits.depth:
@@ -34,28 +35,31 @@ def refusal(parent: LiveTask, intent: Intent) -> Outcome | None:
     elif intent.kind != "model":
         return None
     for flow in parent.ancestry():
-        if flow.cap and (outcome := _over_cap(flow, parent, intent)):
+        own = flow.run and flow.run.limits
+        if own and (outcome := _over_own_limits(flow, own, parent, intent)):
             return outcome
     return None
 
 
-def _over_cap(flow: LiveTask, parent: LiveTask, intent: Intent) -> Outcome | None:
-    cap, who = flow.cap, f"the flow {flow.intent.target}"
-    assert cap is not None
+def _over_own_limits(
+    flow: LiveTask, own: SetLimits, parent: LiveTask, intent: Intent
+) -> Outcome | None:
+    who = f"the flow {flow.intent.target}"
     if intent.kind != "model":
-        too_deep = 0 < cap.depth <= parent.depth - flow.depth
-        return exceeded("max_depth", cap.depth, who) if too_deep else None
+        too_deep = 0 < own.depth <= parent.depth - flow.depth
+        return exceeded("max_depth", own.depth, who) if too_deep else None
     usage = flow.tree.usage.get(flow.intent.id, _NOTHING)
-    if 0 < cap.tokens <= usage.tokens:
-        return exceeded("budget_tokens", cap.tokens, who)
-    if cap.calls:
-        running = sum(entry.intent.kind == "model" for entry in flow.family())
-        if usage.calls + running >= cap.calls:
-            return exceeded("max_model_calls", cap.calls, who)
+    if 0 < own.tokens <= usage.tokens:
+        return exceeded("budget_tokens", own.tokens, who)
+    if own.calls:
+        running = sum(task.intent.kind == "model" for task in flow.family())
+        if usage.calls + running >= own.calls:
+            return exceeded("max_model_calls", own.calls, who)
     return None
 
 
 def charge(step: LiveTask, usage: Usage) -> None:
+    """Add the usage of a model turn to every flow above it."""
     totals = step.tree.usage
     for flow in step.parent.ancestry() if step.parent else ():
         totals[flow.intent.id] = totals.get(flow.intent.id, _NOTHING) + usage

@@ -1,4 +1,4 @@
-"""Listing the top-level tasks of every journal, from its index where that is complete."""
+"""Lists the top-level tasks of every journal, from its index file if that is complete."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -8,16 +8,16 @@ import trio
 from callboard_bus import CallboardError
 
 from ..journal import index
+from ..journal.files import index_paths
 from ..journal.projections import Summary
 from ..journal.records import JournalError, UnknownTask
-from ..journal.store import indexes
 from .messages import Summaries
 
 log = logging.getLogger("callboard")
 
 
 async def list_tasks(ask: Callable[[Summaries], Awaitable[list[Summary]]]) -> list[Summary]:
-    """Oldest first. A journal that cannot be asked is warned of, and its index is trusted."""
+    """Return the tasks, oldest first. If a journal cannot be read, warn and use its index."""
     found: list[Summary] = []
     for journal, summaries, complete in await trio.to_thread.run_sync(_read_indexes):
         try:
@@ -27,17 +27,17 @@ async def list_tasks(ask: Callable[[Summaries], Awaitable[list[Summary]]]) -> li
         except CallboardError as error:
             log.warning("%s", error)
             if isinstance(error, JournalError):
-                summaries = [_stranded(summary, error) for summary in summaries]
+                summaries = [_unreadable(summary, error) for summary in summaries]
         found += summaries
     return sorted(found, key=lambda summary: summary.started)
 
 
-def _stranded(summary: Summary, error: JournalError) -> Summary:
-    """Nobody is running a task whose journal cannot be read, whatever its index last said."""
+def _unreadable(summary: Summary, error: JournalError) -> Summary:
+    """Show a task as pending, because nobody can be running it if its journal cannot be read."""
     if summary.ended is not None:
         return summary
     return summary.model_copy(update={"status": "pending", "reason": str(error)})
 
 
 def _read_indexes() -> list[tuple[str, list[Summary], bool]]:
-    return [(journal, *index.read(path)) for journal, path in indexes()]
+    return [(journal, *index.read(path)) for journal, path in index_paths()]

@@ -1,4 +1,4 @@
-"""What people, through Python or the command line, ask of the supervisor about tasks."""
+"""The requests that clients send to the `TaskService`, and its replies."""
 
 from typing import Any
 
@@ -21,47 +21,51 @@ from ..journal.records import Setup
 
 
 class WrongRequest(Refusal):
-    """The task is not in a state to be asked that, or the answer does not fit its question."""
+    """The task's state does not allow the request, or an answer does not fit its question."""
 
 
 class Opened(Data):
-    """The id of what was started, or what stands in its way."""
+    """The id of what was started, or the problems that prevented it."""
 
     id: str = ""
     problems: tuple[Problem, ...] = ()
 
 
 class ReserveId(Message[str]):
-    """An id for `StartTask`. Whoever notes it first can tell, after a crash, if the task began."""
+    """Get an id for `StartTask`. A client that saves it can tell after a crash if it started."""
 
     conversation: str = ""
-    """For `Send` instead, to this conversation."""
+    """If set, the id is for a `Send` to this conversation."""
 
 
 class StartTask(Message[Opened]):
+    """Start a top-level task. The reply comes once it is on disk."""
+
     setup: Setup
     input: bytes
     id: str = ""
 
 
 class OpenConversation(Message[Opened]):
+    """Find the conversation with the key of `setup`, or create it."""
+
     setup: Setup
 
 
 class ListTasks(Message[list[Summary]]):
-    pass
+    """List the top-level tasks of every journal."""
 
 
 class Prune(Message[list[str]]):
-    """Replies with the ids of the tasks that were deleted."""
+    """Delete old journals. The reply lists the tasks that were deleted."""
 
     older_than: float
     everything: bool = False
-    """Also what could still be resumed or continued."""
+    """Also delete what could still be resumed or continued."""
 
 
 class Close(Message[None]):
-    """End all work, resumably, and give the journals up."""
+    """End all work resumably, and close the journals."""
 
 
 class TaskRequest(BaseModel):
@@ -71,10 +75,12 @@ class TaskRequest(BaseModel):
 
     id: str
     forwarded: bool = False
-    """It comes from another process, which takes the journal itself if this one is done with it."""
+    """True if it comes from another process, which opens the journal if this one releases it."""
 
 
 class Send(TaskRequest, Message[Opened]):
+    """Start a task that is the next message of a conversation."""
+
     input: bytes
     job: dict[str, Any] = {}
     """What differs from the conversation's own job."""
@@ -84,6 +90,8 @@ class Send(TaskRequest, Message[Opened]):
 
 
 class ChangePlugins(TaskRequest, Message[Opened]):
+    """Add and remove plugins for a conversation's later messages."""
+
     add: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
 
@@ -96,32 +104,36 @@ class Configure(TaskRequest, Message[None]):
 
 
 class GetTaskRecording(TaskRequest, Message[Recording]):
-    pass
+    """Get a flow with its calls, for the `replay:` model."""
 
 
 class Transcript(TaskRequest, Message[Turns]):
+    """Get one page of a conversation."""
+
     start: int = 0
 
 
 class GetCall(TaskRequest, Message[Record]):
-    """A call's input and outcome, with nothing shortened."""
+    """Get a call's input and outcome, with nothing shortened."""
 
 
 class Questions(TaskRequest, Message[Unchecked[list[QuestionEvent]]]):
-    """Replies with the `question` events of a task's tree that are still open."""
+    """Get the `question` events of the open questions in a task's tree."""
 
 
 class GetSetup(TaskRequest, Message[Setup]):
-    """What a conversation's next message will run with."""
+    """Get what a conversation's next message will run with."""
 
 
 class GetTaskResolution(TaskRequest, Message[Resolution]):
-    """One of the resolutions that a journal keeps."""
+    """Get one of the resolutions that a journal holds."""
 
     checksum: str
 
 
 class TaskReport(Data):
+    """The status of a task at the end of a wait."""
+
     status: Status
     kind: Kind = "flow"
     reason: str = ""
@@ -131,73 +143,76 @@ class TaskReport(Data):
 
 
 class Wait(TaskRequest, Message[TaskReport]):
-    """Replies once the task has ended, is stopped, or is not being run by anyone."""
+    """Wait until the task has ended, is paused, or is not being run by any process."""
 
     unattended: bool = False
-    """Reply too once it can do nothing more without an answer."""
+    """Also end the wait once it can do nothing more without an answer."""
 
 
 class Cursor(Data):
+    """The last row and the last piece of streamed text that a watcher has seen."""
+
     row: int = 0
     text: int = 0
 
 
 class Batch(Data):
+    """The reply to `Watch`."""
+
     events: Unchecked[list[Event]]
     numbers: list[int] = []
-    """For each event, its row; for a `text` or a `gap`, the last piece of text that it covers."""
+    """The row of each event. For a `text` or a `gap`, the last piece of text that it covers."""
     cursor: Cursor
     report: TaskReport | None = None
-    """Set in the last batch."""
+    """It is set only in the last batch."""
 
 
 class Watch(TaskRequest, Message[Batch]):
-    """Replies as soon as there are events after `cursor`, or `Wait` would reply."""
+    """Wait until there are events after `cursor`, or until `Wait` would end."""
 
     cursor: Cursor = Cursor()
     unattended: bool = False
 
 
 class Show(TaskRequest, Message[Unchecked[TaskInfo]]):
-    pass
+    """Get a task and all the calls below it."""
 
 
 class Pause(TaskRequest, Message[None]):
-    pass
+    """Pause a flow."""
 
 
 class Cancel(TaskRequest, Message[None]):
-    """Replies once all its work has really stopped."""
+    """Cancel a task. The reply comes once all its work has stopped."""
 
 
 class Answer(TaskRequest, Message[str]):
-    """Replies with the id of the top-level task if nobody is running that."""
+    """Answer a question. The reply is the id of its top-level task if nobody is running that."""
 
     value: Any
 
 
 class Resume(TaskRequest, Message[str]):
-    """Replies with the id of the task to wait for."""
+    """Resume a task's tree. The reply is the id of its top-level task."""
 
     retry_lost: bool = False
     limits: dict[str, Any] = {}
 
 
 class Summaries(TaskRequest, Message[list[Summary]]):
-    """The top-level tasks of a journal."""
+    """List the top-level tasks of one journal."""
 
 
 class Snapshots(TaskRequest, Message[list[str]]):
-    """The snapshots and overlays that the tasks of a journal run from."""
+    """List the snapshots and overlays that the tasks of a journal run from."""
 
 
-Steering = Answer | Cancel | ChangePlugins | Configure | Resume | Send | Pause
 Listing = Snapshots | Summaries
-Reading = Questions | GetCall | GetTaskResolution | GetSetup
-Looking = GetTaskRecording | Listing | Reading | Show | Transcript | Wait | Watch
-AnyTaskRequest = Steering | Looking
-"""All that is `TaskRequest` a task, a conversation or a journal."""
+_Control = Answer | Cancel | ChangePlugins | Configure | Pause | Resume | Send
+_Lookup = GetCall | GetSetup | GetTaskRecording | GetTaskResolution | Questions | Transcript
+AnyTaskRequest = Listing | _Control | _Lookup | Show | Wait | Watch
+"""Every `TaskRequest`."""
 
 
 class Closed(Refusal):
-    """This runtime is closing, or is giving the journal up."""
+    """This runtime is closing, or is releasing the journal."""

@@ -1,4 +1,4 @@
-"""Turning the name of an agent into the job that runs it, by way of the resolver."""
+"""Turns the name of an agent into the job that runs it, by asking the resolver."""
 
 from typing import Any
 
@@ -29,9 +29,9 @@ async def resolve(system: System, request: Resolve | ResolveChild) -> Resolved:
 
 
 async def resolve_setup(
-    system: System, folders: tuple[str, ...], book: OpenJournal, setup: Setup
+    system: System, folders: tuple[str, ...], store: OpenJournal, setup: Setup
 ) -> tuple[Setup | None, tuple[Problem, ...]]:
-    """`setup` with its agent resolved, and the warnings; or None, and the problems."""
+    """Return `setup` with its agent resolved and the warnings, or None and the problems."""
     marketplaces = tuple(dict.fromkeys(folders + setup.resolve.marketplaces))
     request = setup.resolve.model_copy(update={"marketplaces": marketplaces})
     resolved = await resolve(system, request)
@@ -41,22 +41,22 @@ async def resolve_setup(
     try:
         model = model_of(setup, resolution)
     except ModelError:
-        if resolution.flow.id == "react":  # Any other flow may well need none.
+        if resolution.flow.id == "react":  # Any other flow may need no model.
             raise
-    book.keep(resolution)
+    store.save_resolution(resolution)
     chosen = {"resolution": resolution.checksum, "flow": resolution.flow, "model": model}
     update = {"job": setup.job.model_copy(update=chosen), "resolve": request}
     return with_defaults(setup.model_copy(update=update), defaults), resolution.warnings
 
 
 def model_of(setup: Setup, resolution: Resolution) -> str:
-    """The caller's, the agent's or the configured model. Raises `ModelError` if there is none."""
+    """Return the caller's, the agent's or the configured model. Raises `ModelError` if none."""
     named, defaults = setup.job.model or resolution.model, resolution.defaults
     return named or choose_model(default=defaults.model, at=defaults.endpoint)
 
 
 def with_defaults(setup: Setup, defaults: Defaults) -> Setup:
-    """`setup`, with what the configuration says wherever the caller said nothing."""
+    """Return `setup` with the configured values for the options that the caller did not set."""
     job, limits = {"overlay": defaults.overlay}, {}
     if "approval" not in setup.chosen:
         job["approval"] = defaults.approval or Job.model_fields["approval"].default
@@ -69,20 +69,20 @@ def with_defaults(setup: Setup, defaults: Defaults) -> Setup:
     return setup.model_copy(update=update)
 
 
-async def delegate(
-    system: System, book: OpenJournal, intent: Intent
+async def resolve_delegate(
+    system: System, store: OpenJournal, intent: Intent
 ) -> tuple[Intent, Outcome | None]:
-    """`intent`, with its subagent or agent resolved; and why it cannot run, if it cannot."""
+    """Return `intent` with its subagent or agent resolved, and its failure if it cannot run."""
     job = intent.job
     assert job is not None
-    parent = await book.resolution(job.resolution)
+    parent = await store.resolution(job.resolution)
     named = job.model if job.pinned_model else ""
     request = ResolveChild(parent=parent, target=job.delegate, workspace=job.workspace, model=named)
     resolved = await resolve(system, request)
     if (child := resolved.resolution) is None:
         problems = "; ".join(problem.message for problem in resolved.problems)
         return intent, failure("unavailable", f"{job.delegate} cannot be resolved: {problems}")
-    book.keep(child)
+    store.save_resolution(child)
     model = named or child.model or job.model
     job = job.model_copy(update={"resolution": child.checksum, "flow": child.flow, "model": model})
     return intent.model_copy(update={"job": job}), None

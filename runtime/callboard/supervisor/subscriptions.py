@@ -1,219 +1,289 @@
-"""Waiting for a task, and following its events. A watcher reads the journal at its own pace.
+"""Waits for a task, and follows its events. Each watcher reads the journal at its own pace.
 
-Nothing is reported until it is on disk, so a crash takes back nothing that anyone has been told.
+Nothing is reported until it is on disk, so a crash undoes nothing that a client has been told.
+Streamed text is the exception: it is served from memory, and is never stored.
 """
 
-from contextlib import suppress
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
 import trio
 
+from callboard_actors.core import Ref
 from callboard_actors.protocol.chat import Usage
-from callboard_actors.protocol.events import (
-    Event,
-)
+from callboard_actors.protocol.events import Event
 from callboard_actors.protocol.messages import IsBlocked, Watched
-from callboard_actors.protocol.tasks import Intent, failure
+from callboard_actors.protocol.tasks import failure
 from callboard_bus import CallboardError
-from callboard_bus.codec import decode
 
 from ..journal import projections
-from ..journal.records import JournalError, Row, State
-from ..journal.store import BATCH
-from .messages import Batch, Cursor, TaskReport
+from ..journal.projections import EventProjection
+from ..journal.queries import Location
+from ..journal.records import JournalError, Row
+from ..journal.state import Phase, TaskState, always_live, never_live
+from .control import find
+from .messages import Batch, Closed, Cursor, TaskReport
 from .open_journals import OpenJournal
 from .task_tree import LiveTask, TaskTree
 
-_SETTLING = 0.02
-"""The pause between batches, and between looks at flows that are about to come to rest."""
+_PAUSE = 0.02
+"""The pause between batches, and between checks of flows that are about to become idle."""
+_MAX_TREES = 1024
+_MAX_WATCHERS = 64
+"""For how many trees, and how many watchers of each, a projection is kept between requests."""
+
+
+class Subscriptions:
+    """Makes watchers, and keeps their projections so that each request reads only the new rows."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self.nursery = nursery
+        self._projections: OrderedDict[str, deque[EventProjection]] = OrderedDict()
+
+    async def watcher(self, store: OpenJournal, id: str, unattended: bool) -> Watcher:
+        root, task = await find(store, id)
+        return Watcher(self, store, Location(root, task.intent.parent, id), unattended)
+
+    async def take_projection(self, store: OpenJournal, root: str, row: int) -> EventProjection:
+        """Return a projection that has applied the rows of a tree up to the number `row`."""
+        kept = self._projections.get(root) or deque()
+        if found := next((each for each in kept if each.position == row), None):
+            kept.remove(found)
+            return found
+        projection = EventProjection()
+        if row:
+            async with aclosing(store.rows(root, large=True)) as batches:
+                async for rows in batches:
+                    for each in rows:
+                        if each.number > row:
+                            return projection
+                        projection.apply(each)
+        return projection
+
+    def keep_projection(self, root: str, projection: EventProjection) -> None:
+        self._projections.setdefault(root, deque(maxlen=_MAX_WATCHERS)).append(projection)
+        self._projections.move_to_end(root)
+        if len(self._projections) > _MAX_TREES:
+            self._projections.popitem(last=False)
 
 
 @dataclass
 class Watcher:
-    book: OpenJournal
-    root: str
-    task: str
+    """One request to wait for a task or to watch it."""
+
+    subscriptions: Subscriptions
+    store: OpenJournal
+    location: Location
     unattended: bool
-    nursery: trio.Nursery
+    """Whether the wait also ends once the task can do nothing more without an answer."""
+
+    @property
+    def _tree(self) -> TaskTree | None:
+        return self.store.trees.get(self.location.root)
 
     async def wait(self) -> TaskReport:
-        trees = self.book.trees
-        if self.task in trees:
-            await trees[self.task].idle_possible.wait()
-        while (tree := trees.get(self.root)) and not await self._is_over(tree):
-            await self._wait_for_news(tree)
+        if (tree := self._tree) and tree.id == self.location.task:
+            await tree.idle_possible.wait()
+        while (tree := self._tree) and not await self._is_over(tree):
+            await self._wait_for_change(tree)
         return await self.report()
 
     async def watch(self, cursor: Cursor) -> Batch:
-        while True:
-            if (tree := self.book.trees.get(self.root)) and not tree.watched:
-                self._start_streaming(tree)
-            version = tree.version if tree else 0
-            over = tree is None or await self._is_over(tree)
-            report = await self.report() if over and tree else None
-            where = "root = ? AND number > ?"
-            rows = await self.book.journal.read(where, self.root, cursor.row, limit=BATCH)
-            ended = (each for each in reversed(self.book.recently_ended) if each.id == self.root)
-            batch = await _batch(self.book, tree or next(ended, None), rows, cursor)
+        """Return the next events after `cursor`, or the report if there will be no more."""
+        root = self.location.root
+        projection = await self.subscriptions.take_projection(self.store, root, cursor.row)
+        report = None
+        try:
+            while True:
+                if (tree := self._tree) and not tree.watched:
+                    self._start_streaming(tree)
+                version = tree.version if tree else 0
+                over = tree is None or await self._is_over(tree)
+                batch = await self._next_batch(tree, projection, cursor)
+                if batch.cursor != cursor:
+                    return batch
+                if over and self._tree is tree and (tree is None or version == tree.version):
+                    report = await self.report()
+                    return batch.model_copy(update={"report": report})
+                if tree and version == tree.version:
+                    await self._wait_for_change(tree)
+                    await trio.sleep(_PAUSE)
+        finally:
+            if report is None:
+                self.subscriptions.keep_projection(root, projection)
+
+    async def _next_batch(
+        self, tree: TaskTree | None, projection: EventProjection, cursor: Cursor
+    ) -> Batch:
+        root, rows = self.location.root, list[Row]()
+        if tree is None or tree.last_row > cursor.row:
+            async with aclosing(self.store.rows(root, cursor.row, large=True)) as batches:
+                rows = await anext(batches, rows)
+        numbered: list[tuple[float, int, Event]] = []
+        for row in rows:
+            numbered += ((row.number, row.number, event) for event in projection.apply(row))
+        if rows:
+            numbered = [each for each in numbered if await self._is_current(each[2])]
             await self._sync()
-            if over and len(rows) < BATCH:
-                return batch.model_copy(update={"report": report or await self.report()})
-            if batch.cursor != cursor:
-                return batch
-            if tree and version == tree.version:
-                await self._wait_for_news(tree)
-                await trio.sleep(_SETTLING)
+        last_row, last_text = rows[-1].number if rows else cursor.row, cursor.text
+        ended = (each for each in reversed(self.store.recently_ended) if each.id == root)
+        texts = (source := tree or next(ended, None)) and source.texts
+        if not (texts and texts[-1].number >= last_text):
+            last_text = 0  # A resumed task numbers its texts from the start again.
+        fresh = [*takewhile(lambda piece: piece.number > last_text, reversed(texts or ()))]
+        for number, after, task, text in reversed(fresh):
+            if after > last_row:
+                break
+            if number > last_text + 1:
+                gap: Event = {"type": "gap", "missed": number - last_text - 1}
+                numbered.append((after + 0.5, number - 1, gap))
+            numbered.append((after + 0.5, number, {"type": "text", "task": task, "text": text}))
+            last_text = number
+        numbered.sort(key=lambda each: each[0])
+        return Batch(
+            events=[event for _, _, event in numbered],
+            numbers=[number for _, number, _ in numbered],
+            cursor=Cursor(row=last_row, text=last_text),
+        )
+
+    async def _is_current(self, event: Event) -> bool:
+        """Return False for a question that has been answered or cancelled since it was asked."""
+        if event["type"] != "question":
+            return True
+        live = (tree := self._tree) and tree.tasks.get(event["task"])
+        location = Location(self.location.root, event["parent"], event["task"])
+        question = live or await self.store.state(location)
+        return question is not None and question.phase is Phase.PENDING
 
     def _start_streaming(self, tree: TaskTree) -> None:
-        """Later turns learn that they are watched as they begin. Running ones have to be told."""
+        """Tell the running turns that they are watched. Later turns learn it from their permit."""
 
-        async def tell(flow: LiveTask) -> None:
+        async def tell(runner: Ref[Any]) -> None:
             with suppress(CallboardError):
-                if flow.runner:
-                    await flow.runner.tell(Watched())
+                await runner.tell(Watched())
 
         tree.watched = True
-        for entry in tree.entries.values():
-            if entry.parent and entry.intent.kind == "model":
-                self.nursery.start_soon(tell, entry.parent)
+        for run in tree.attempts.values():
+            if run.runner and any(c.intent.kind == "model" for c in run.task.children.values()):
+                self.subscriptions.nursery.start_soon(tell, run.runner)
 
     async def _is_over(self, tree: TaskTree) -> bool:
-        entry = tree.entries.get(self.task)
-        if entry is None:
-            # In a tree that is being replayed, a task may be still to come.
-            state = None if self.task == tree.id else await self.book.state(self.task)
-            return state is None or state.outcome is not None or not tree.entries
+        """Return whether the wait for the task can end."""
+        task = tree.tasks.get(self.location.task)
+        if task is None:
+            # In a tree that is being replayed, the task may still be to come.
+            state = None if not self.location.parent else await self.store.state(self.location)
+            return state is None or state.outcome is not None or not tree.tasks
         version = tree.version
-        if (flows := _flows_to_ask(entry, self.unattended)) is None:
+        if (flows := _flows_to_ask(task, self.unattended)) is None:
             return False
         return await self._are_blocked(flows) and version == tree.version
 
     async def _are_blocked(self, flows: list[LiveTask]) -> bool:
-        """Asked from another task: to cancel the ask would get a node that is busy drained."""
+        """Ask from another trio task, because a cancelled ask would get a busy node drained."""
         replies: list[bool] = []
         asked = trio.Event()
 
         async def ask() -> None:
             with suppress(CallboardError):
-                for runner in [flow.runner for flow in flows if flow.runner]:
+                for runner in [flow.run.runner for flow in flows if flow.run and flow.run.runner]:
                     replies.append(await runner.ask(IsBlocked()))
             asked.set()
 
-        self.nursery.start_soon(ask)
+        self.subscriptions.nursery.start_soon(ask)
         await asked.wait()
         return sum(replies) == len(flows)
 
-    async def _wait_for_news(self, tree: TaskTree) -> None:
-        entry = tree.entries.get(self.task)
-        if entry and _flows_to_ask(entry, self.unattended) is None:
-            await tree.wait_for_change()
+    async def _wait_for_change(self, tree: TaskTree) -> None:
+        task = tree.tasks.get(self.location.task)
+        if task and _flows_to_ask(task, self.unattended) is None:
+            await tree.changes.wait()
         else:
-            await trio.sleep(_SETTLING)
+            await trio.sleep(_PAUSE)
 
     async def _sync(self) -> None:
         with suppress(JournalError):
-            await self.book.journal.sync()
+            await self.store.journal.sync()
+        if self.store.journal.closed:  # That is no failure of the task.
+            raise Closed("The runtime has closed.")
 
     async def report(self) -> TaskReport:
-        journal, task = self.book.journal, self.task
-        if (tree := self.book.trees.get(self.root)) and task in tree.entries:
-            report = _unfinished(task, tree.states(), tree)
-        elif (state := await self.book.state(task)) and (outcome := state.outcome):
-            report = TaskReport(
-                status=outcome.status,
-                kind=state.intent.kind,
-                reason=outcome.error,
-                outcome=outcome,
-                usage=outcome.usage or Usage(),
-            )
-        elif journal.failure:
-            report = _failed(journal.failure)
-        else:
-            states = await self.book.states(self.root)
-            report = _unfinished(task, states, self.book.trees.get(self.root))
-        sound = journal.failure is None
+        """Return the task's current status, once the rows that it follows from are on disk."""
+        journal = self.store.journal
+        report, was_sound = await self._read_report(), journal.failure is None
         await self._sync()
-        return _failed(journal.failure) if sound and journal.failure else report
+        return _failed(journal.failure) if was_sound and journal.failure else report
+
+    async def _read_report(self) -> TaskReport:
+        store, id = self.store, self.location.task
+        if (tree := self._tree) and (task := tree.tasks.get(id)):
+            return _unfinished(task, tree.root, always_live, tree.usage)
+        if (state := await store.state(self.location)) and state.outcome:
+            return _finished(state)
+        if store.journal.failure:
+            return _failed(store.journal.failure)
+        states = await store.tree(self.location.root)
+        if states[id].outcome:  # It ended while the tree was being read.
+            return _finished(await store.complete(states[id]))
+        running = tree.tasks if (tree := self._tree) else {}
+        is_live = (lambda task: task.intent.id in running) if running else never_live
+        usage = projections.usage_by_task(states)
+        return _unfinished(states[id], states[self.location.root], is_live, usage)
 
 
 def _failed(error: JournalError) -> TaskReport:
     return TaskReport(status="failed", reason=str(error), outcome=failure("journal", str(error)))
 
 
-def _unfinished(task: str, states: dict[str, State], tree: TaskTree | None) -> TaskReport:
-    found = projections.statuses(states, tree.entries if tree else ())
-    questions = [
-        projections.question_event(other.intent)
-        for id, other in states.items()
-        if other.intent.kind == "question" and found[id][0] == "waiting"
-    ]
+def _finished(task: TaskState) -> TaskReport:
+    outcome = task.outcome
+    assert outcome
     return TaskReport(
-        status=found[task][0],
-        kind=states[task].intent.kind,
-        reason=found[task][1],
-        outcome=states[task].outcome,
-        usage=(tree.usage if tree else projections.usage_by_task(states)).get(task, Usage()),
-        questions=questions,
+        status=outcome.status,
+        kind=task.intent.kind,
+        reason=outcome.error,
+        outcome=outcome,
+        usage=outcome.usage or Usage(),
     )
 
 
-def _flows_to_ask(entry: LiveTask, unattended: bool) -> list[LiveTask] | None:
-    """The running flows that could still move the task on; None if something certainly will."""
-    if entry.ending or entry.tree.suspension:
+def _unfinished(
+    task: TaskState, root: TaskState, is_live: Callable[[TaskState], bool], usage: dict[str, Usage]
+) -> TaskReport:
+    status, reason = task.status(is_live)
+    questions = projections.open_questions(root, is_live)
+    return TaskReport(
+        status=status,
+        kind=task.intent.kind,
+        reason=reason,
+        usage=usage.get(task.intent.id, Usage()),
+        questions=[projections.question_event(question.intent) for question in questions],
+    )
+
+
+def _flows_to_ask(top: LiveTask, unattended: bool) -> list[LiveTask] | None:
+    """Return the running flows that could still make progress, or None if some task surely will."""
+    if top.tree.suspension:
         return None
-    if entry.intent.kind == "question":
-        return [] if unattended or entry.paused else None
-    if not entry.is_flow or (entry.attempt is None and not entry.paused):
-        return None
-    if entry.attempt and (entry.paused or not entry.children):
-        return None
-    flows = [entry] if entry.attempt else []
-    for child in entry.children.values():
-        if (below := _flows_to_ask(child, unattended)) is None:
+    flows, tasks = [], [top]
+    for task in tasks:
+        attempt = task.run and task.run.attempt
+        if task.ending:
             return None
-        flows += below
+        if task.intent.kind == "question":
+            if not (unattended or task.is_paused):
+                return None
+        elif not task.is_flow or task.is_paused == bool(attempt):
+            return None  # It is a running call, or a flow that is about to start or to pause.
+        elif attempt and not task.children:
+            return None
+        elif attempt:
+            flows.append(task)
+        tasks += task.children.values()
     return flows
-
-
-async def _batch(
-    book: OpenJournal, tree: TaskTree | None, rows: list[Row], cursor: Cursor
-) -> Batch:
-    horizon = rows[-1].number if len(rows) == BATCH else book.journal.last
-    intents = await _intents(book, rows)
-    numbered: list[tuple[float, int, Event]] = []
-    for row in rows:
-        intent = intents[row.task]
-        unanswered = row.kind == "intent" and intent.kind == "question"
-        if unanswered:
-            unanswered = _is_open(await book.state(row.task))
-        events = projections.events(row, intent, unanswered)
-        numbered += ((row.number, row.number, event) for event in events)
-    last_row, last_text = rows[-1].number if rows else cursor.row, cursor.text
-    if not (tree and tree.texts and tree.texts[-1][0] >= last_text):
-        last_text = 0  # A resumed task numbers its texts afresh.
-    for number, after, task, text in tree.texts if tree else ():
-        if number > last_text and after <= horizon:
-            if number > last_text + 1:
-                gap: Event = {"type": "gap", "missed": number - last_text - 1}
-                numbered.append((after + 0.5, number - 1, gap))
-            numbered.append((after + 0.5, number, {"type": "text", "task": task, "text": text}))
-            last_text = number
-    numbered.sort(key=lambda each: each[0])
-    return Batch(
-        events=[event for _, _, event in numbered],
-        numbers=[number for _, number, _ in numbered],
-        cursor=Cursor(row=last_row, text=last_text),
-    )
-
-
-async def _intents(book: OpenJournal, rows: list[Row]) -> dict[str, Intent]:
-    """Those of the tasks that `rows` are about."""
-    found = {row.task: row for row in rows if row.kind == "intent"}
-    if earlier := {row.task for row in rows} - found.keys():
-        where = f"task IN ({', '.join('?' * len(earlier))}) AND kind = 'intent'"
-        found |= {row.task: row for row in await book.journal.read(where, *earlier)}
-    return {task: decode(Intent, row.body) for task, row in found.items()}
-
-
-def _is_open(state: State | None) -> bool:
-    return state is not None and state.outcome is None and not state.cancelling

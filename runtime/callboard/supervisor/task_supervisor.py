@@ -1,25 +1,28 @@
-"""The ledger: the one actor through which every call of every flow is admitted and recorded.
+"""The actor that supervises one top-level task: it admits, records and dispatches all its calls.
 
-Each request carries a ticket, which names the supervisor's epoch and the flow's generation. A
-ticket that is no longer current is refused, so a flow that was given up for dead has no further
-effect. A handler checks its ticket again after every wait, and records without waiting.
+Each request from a flow carries the fencing token of its attempt. A token that is no longer
+current is refused, so an attempt that was given up has no further effect.
 
-Carrying tasks out: starting each, pausing it, and seeing it to its end.
+A call belongs to its tree, and not to the attempt that made it. It continues if that attempt's node
+dies, and the next attempt attaches to it again.
 
-A task belongs to the trio task that `Dispatcher.start` makes for it, whoever asked for it. So it
-outlives the death of its parent's node, and ends only when its own work, and that of all below it,
-has really stopped.
+The messages that every call needs are handled inline, with no trio task. They reply later, through
+the `caller` of their `LiveTask`.
 """
 
+import logging
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Container
 from contextlib import asynccontextmanager, suppress
-from weakref import WeakValueDictionary
+from functools import partial
+from typing import NamedTuple
 
 import trio
 
-from callboard_actors.core import Ref, System, SystemActor, handler
+from callboard_actors.core import SystemActor, handler
+from callboard_actors.core.actor import inline_handler
 from callboard_actors.protocol.messages import (
+    TASK_SERVICE,
     AbandonCall,
     Barrier,
     BeginStep,
@@ -28,10 +31,12 @@ from callboard_actors.protocol.messages import (
     FinishStep,
     GetChildren,
     GetRecord,
+    GetRecording,
     GetResolution,
     GetTurns,
     Mail,
     NextPage,
+    Recording,
     RecordPage,
     RecordResult,
     SendMail,
@@ -45,358 +50,322 @@ from callboard_actors.protocol.messages import (
 from callboard_actors.protocol.specs import Resolution
 from callboard_actors.protocol.tasks import (
     FLOWS,
+    STEPS,
     Intent,
     Outcome,
     Record,
     cancellation,
-    failure,
     loss,
 )
-from callboard_bus import CallboardError
-from callboard_bus.codec import pack
-from callboard_bus.requests import waiting
+from callboard_bus import CallboardError, Delivery
+from callboard_bus.codec import encode, pack
 
-from ..journal.records import JournalError, State, Transition, UnknownTask, history, journal_of
+from ..journal.records import Transition, UnknownTask, journal_of
+from ..journal.state import Phase, TaskState
 from . import limits
 from .answers import approved_by
 from .failpoints import reached
 from .open_journals import JournalRegistry
-from .resolve import delegate
-from .run_flow import FlowDispatcher, next_page
-from .run_tool import ToolDispatcher
-from .task_tree import LiveTask, TaskTree
+from .resolve import resolve_delegate
+from .run_flow import FlowRun
+from .run_tool import ToolRun, first_node
+from .task_tree import LiveTask
+
+log = logging.getLogger("callboard.supervisor")
+
+_PERMITS = {
+    watched: encode(StepPermit.model_construct(watched=watched)) for watched in (False, True)
+}
+
+
+class _Prepared(NamedTuple):
+    """What had to be looked up before a call could be admitted."""
+
+    refusal: Outcome | None = None
+    exempt: Container[str] = ()
+
+
+_NOTHING_TO_PREPARE = _Prepared()
 
 
 class TaskSupervisor(SystemActor):
-    kind = "task-service"
+    """Runs one tree of tasks until its root ends. The runners of its flows are its children."""
+
+    kind = "task-supervisor"
     concurrency = math.inf
+
+    def __init__(self, root: str) -> None:
+        self._registry = self.system.attached(JournalRegistry)
+        self._tree = self._registry.open[journal_of(root)].trees[root]
+
+    # The life of the tree
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
-        async with trio.open_nursery() as self.nursery:
-            self.trees: dict[str, TaskTree] = {}
-            self.books = JournalRegistry(self.nursery, self.system.control_address, self.ref.id)
-            self.dispatcher = Dispatcher(self.system, self.ref, self.nursery)
-            try:
-                yield
-            finally:  # Also after a crash, or the next ledger would find its journals taken.
-                await self.books.close()
-
-    def _holder(self, token: FencingToken) -> LiveTask | None:
-        task, epoch, generation, root = token
-        tree = self.trees.get(root)
-        entry = tree.entries.get(task) if tree and tree.book.journal.epoch == epoch else None
-        return entry if entry and entry.generation == generation else None
-
-    def _flow(self, token: FencingToken) -> LiveTask:
-        """The flow whose current attempt holds `token`."""
-        if flow := self._holder(token):
-            return flow
-        raise StaleAttempt(f"this attempt at {token[0]} has been given up")
-
-    def _active(self, token: FencingToken) -> LiveTask | None:
-        """The same, unless that attempt is being ended, and so no longer speaks for the flow."""
-        flow = self._holder(token)
-        if flow is None or flow.scope is None or flow.attempt is None:
-            return None
-        return None if flow.scope.cancel_called or flow.attempt.cancel_called else flow
-
-    async def _may_start(self, token: FencingToken) -> LiveTask:
-        while (flow := self._active(token)) is None or flow.paused:
-            await self._flow(token).tree.wait_for_change()
-        await trio.lowlevel.checkpoint_if_cancelled()
-        return flow
-
-    async def _admit(self, message: SubmitCall | BeginStep) -> LiveTask | Outcome:
-        """A new entry for the call, or the one that it has already; or else how it has ended."""
-        token, intent = message.token, message.intent
-        flow = await self._may_start(token)
-        tree = flow.tree
-        if intent.kind == "model" and (spent := limits.spent(tree)):
-            self.dispatcher.suspend(tree, spent)
-            await self._may_start(token)
-        if intent.id in flow.children:
-            return flow.children[intent.id]
-        while message.again:
-            state = await tree.book.state(intent.id)
-            if self._active(token) and not flow.paused:
-                return (
-                    _readmit(flow, state) if state else await self._admit_new(token, flow, intent)
-                )
-            await self._may_start(token)  # What was read may be out of date after this wait.
-        return await self._admit_new(token, flow, intent)
-
-    async def _admit_new(
-        self, token: FencingToken, flow: LiveTask, intent: Intent
-    ) -> LiveTask | Outcome:
-        refusal = None
-        if intent.job and intent.job.delegate:
-            intent, refusal = await delegate(self.system, flow.tree.book, intent)
-            flow = await self._may_start(token)
-        if intent.id in flow.dismissed:
-            refusal = cancellation("its caller cancelled it")
-        refusal = refusal or limits.refusal(flow, intent)
-        reached("before_intent", intent)
-        entry = LiveTask(flow.tree, intent, flow)
-        entry.write_intent()
-        if refusal:
-            return _closed(entry, refusal)
-        flow.tree.descendants += intent.by_model and intent.kind in FLOWS
-        return entry
-
-    async def _exemptions(self, token: FencingToken) -> set[str]:
-        flow = self._flow(token)
-        assert flow.intent.job
-        return await flow.tree.book.exemptions(flow.intent.job.scope)
-
-    @handler
-    async def submit(self, message: SubmitCall) -> Outcome:
-        tool = approved_by(message.intent)
-        exempt = await self._exemptions(message.token) if tool else ()
-        entry = await self._admit(message)
-        if isinstance(entry, Outcome):
-            return entry
-        if tool in exempt and entry.scope is None:  # An earlier "always" answers this approval.
-            return _closed(entry, Outcome(value=pack(True)))
-        if entry.scope is None:
-            self.dispatcher.start(entry, message, again=message.again)
-        await entry.ended.wait()
-        return entry.outcome or await self._never(message.token)
-
-    @handler
-    async def begin(self, message: BeginStep) -> StepPermit:
-        entry = await self._admit(message)
-        if isinstance(entry, Outcome):
-            return StepPermit(outcome=entry)
-        if message.again:
-            entry.mark("attempt")
         try:
-            await entry.wait_until_durable()
-        except JournalError:
-            if not entry.ended.is_set():
-                entry.close(None)
-            await self._never(message.token)
-        if entry.ended.is_set():
-            raise StaleAttempt(f"this attempt at {message.token[0]} has been given up")
-        return _WATCHED if entry.tree.watched else _UNWATCHED
+            async with trio.open_nursery() as self._tree.nursery:
+                self._tree.nursery.start_soon(self._supervise)
+                yield
+        finally:
+            await self._registry.remove_tree(self._tree)
 
-    async def _never(self, token: FencingToken) -> Outcome:
-        """The call has no outcome, and its flow is being ended. Keep it from going on."""
-        while True:
-            await self._flow(token).tree.wait_for_change()
+    async def on_stop(self) -> None:
+        """If this actor is stopped before its task has ended, leave the task resumable."""
+        self._tree.root.end(None)
+        await self._tree.root.wait_closed()
 
-    @handler
-    async def finish(self, message: FinishStep) -> None:
-        flow = self._holder(message.token)
-        if flow and (step := flow.children.get(message.task)):
+    async def _supervise(self) -> None:
+        tree, root = self._tree, self._tree.root
+        FlowRun(self.system, self.ref, root).start(again=tree.resumed)
+        with tree.time_limit:
+            await tree.closing.wait()
+            while any(_is_working(task) for task in tree.tasks.values()):
+                await tree.changes.wait()
+        if not root.closed:
+            root.end(tree.suspension or limits.exceeded("seconds", tree.limits.seconds or 0))
+            await root.wait_closed()
+        await self._registry.remove_tree(tree)
+        self.exit()
+
+    def _attempt(self, token: FencingToken) -> FlowRun:
+        if run := self._tree.attempts.get(token):
+            return run
+        raise _stale(token)
+
+    # Admitting calls
+
+    @inline_handler
+    def call(self, message: SubmitCall | BeginStep, caller: Delivery) -> None:
+        self._tree.guard(self._admit, message, caller)
+
+    def _admit(
+        self, message: SubmitCall | BeginStep, caller: Delivery, prepared: _Prepared | None = None
+    ) -> None:
+        tree, intent = self._tree, message.intent
+        if (run := tree.attempts.get(message.token)) is None:
+            caller.refuse(_stale(message.token))
+            return
+        if not caller.is_open:
+            return  # The flow stopped waiting while the call was held.
+        if intent.kind == "model" and (spent := limits.spent(tree)):
+            tree.suspend(spent)
+        if not run.may_start_calls:
+            run.hold(partial(self._admit, message, caller, prepared))
+            return
+        if running := run.task.children.get(intent.id):
+            running.caller = caller
+            return
+        earlier = run.unfinished.get(intent.id) if message.again else None
+        if earlier and earlier.outcome:
+            _reply(caller, intent, earlier.outcome)
+            return
+        if prepared is None:
+            if intent.kind == "question" or (intent.job and intent.job.delegate and not earlier):
+                tree.start_soon(self._prepare, run, message, caller)
+                return
+            prepared = _NOTHING_TO_PREPARE
+        if earlier:
+            task, refusal = LiveTask.restore(tree, earlier, run.task), _why_not_again(earlier)
+            del run.unfinished[intent.id]
+        else:
+            task, refusal = self._admit_new(run, message, prepared.refusal)
+        task.caller = caller
+        if refusal:
+            log.info("Call %s does not run: %s.", intent.id, refusal.reason)
+            task.close(refusal)
+        else:
+            task.guard(self._dispatch, task, message, prepared, earlier is not None)
+
+    async def _prepare(self, run: FlowRun, message: SubmitCall, caller: Delivery) -> None:
+        """Look up what the admission of a question or a subagent needs, and then admit it."""
+        store, job = self._tree.store, run.task.intent.job
+        assert job
+        if message.intent.kind == "question":
+            prepared = _Prepared(exempt=await store.exemptions(job.scope))
+        else:
+            message.intent, refusal = await resolve_delegate(self.system, store, message.intent)
+            prepared = _Prepared(refusal)
+        self._admit(message, caller, prepared)
+
+    def _admit_new(
+        self, run: FlowRun, message: SubmitCall | BeginStep, refusal: Outcome | None
+    ) -> tuple[LiveTask, Outcome | None]:
+        """Record a call. Return it with the outcome that it gets instead of running, if any."""
+        tree, flow, intent = self._tree, run.task, message.intent
+        try:
+            if intent.id in run.cancelled_children:
+                refusal = cancellation("its caller cancelled it")
+            refusal = refusal or limits.refusal(flow, intent)
+            node = flow.node if isinstance(message, BeginStep) else first_node(self.system, message)
+            reached("before_intent", intent)
+        except Exception as error:
+            task = LiveTask.admit(tree, intent, flow)
+            return task, task.failure_for(error)
+        task = LiveTask.admit(tree, intent, flow, None if refusal else node)
+        if intent.by_model and intent.kind in FLOWS and not refusal:
+            tree.descendants += 1
+        return task, refusal
+
+    def _dispatch(
+        self, task: LiveTask, message: SubmitCall | BeginStep, prepared: _Prepared, again: bool
+    ) -> None:
+        if isinstance(message, BeginStep):
+            if again and task.parent:
+                task.record("attempt", task.parent.node)
+            task.when_durable(partial(self._permit, task))
+        elif task.intent.kind == "tool":
+            ToolRun(self.system, task, message).start(announced=not again and bool(task.attempts))
+        elif task.is_flow:
+            FlowRun(self.system, self.ref, task).start(again=again)
+        elif approved_by(task.intent) in prepared.exempt:  # An earlier "always" answers it.
+            task.close(Outcome(value=pack(True)))
+        else:  # A question has no work. Its answer ends it, as its final outcome.
+            task.delivered, task.stop_work = True, lambda: task.close(task.final_outcome)
+
+    def _permit(self, step: LiveTask) -> None:
+        caller, step.caller = step.caller, None
+        assert caller
+        caller.reply_encoded(_PERMITS[self._tree.watched])
+
+    # Recording what a flow has done. These are accepted until its attempt is fenced.
+
+    @inline_handler
+    def report(
+        self, message: FinishStep | RecordResult | AbandonCall | SetLimits, caller: Delivery
+    ) -> None:
+        if run := self._tree.attempts.get(message.token):
+            self._tree.guard(self._REPORTS[type(message)], self, run, message)
+
+    def _finish_step(self, run: FlowRun, message: FinishStep) -> None:
+        if step := run.task.children.get(message.task):
             if message.outcome.usage:
                 limits.charge(step, message.outcome.usage)
             step.close(message.outcome)
 
-    @handler
-    async def note(self, message: RecordResult) -> None:
-        if (flow := self._holder(message.token)) and message.intent.id not in flow.children:
-            entry = LiveTask(flow.tree, message.intent, flow)
-            entry.write_intent(ago=message.seconds)
-            if message.seconds and flow.node:
-                entry.mark("attempt", flow.node.name, ago=message.seconds)
-            entry.close(message.outcome)
+    def _record_result(self, run: FlowRun, message: RecordResult) -> None:
+        flow, seconds = run.task, message.seconds
+        if message.intent.id not in flow.children:
+            node = flow.node if seconds else None
+            LiveTask.admit(self._tree, message.intent, flow, node, seconds).close(message.outcome)
 
-    @handler
-    async def withdraw(self, message: AbandonCall) -> None:
-        if (flow := self._active(message.token)) is None:
+    def _abandon(self, run: FlowRun, message: AbandonCall) -> None:
+        tree, intent = self._tree, message.intent
+        transition = Transition(name="dropped" if message.by_error else "withdrawn")
+        log.info("Call %s is cancelled, because its caller stopped waiting.", intent.id)
+        if (child := run.task.children.get(intent.id)) is None:
+            # It has ended, or was never admitted. A fold ignores a second intent.
+            tree.append("intent", intent, encode(intent))
+            tree.append("mark", intent, encode(transition))
             return
-        book, intent = flow.tree.book, message.intent
-        child = flow.children.get(intent.id)
-        if child is None:
-            book.write_intent(flow.tree.id, intent)  # It may never have been admitted.
-        book.mark(
-            flow.tree.id, intent, Transition(name="dropped" if message.by_error else "withdrawn")
-        )
-        if child:
-            child.end(verdict := cancellation("its caller stopped waiting for it"))
-            if child.scope is None:
-                child.close(verdict)
+        child.record(transition.name)
+        child.end(outcome := cancellation("its caller stopped waiting for it"))
+        if intent.kind in STEPS:
+            child.close(outcome)
+
+    def _set_limits(self, run: FlowRun, message: SetLimits) -> None:
+        run.limits = message
+
+    _REPORTS: dict[type, Callable[..., None]] = {
+        FinishStep: _finish_step,
+        RecordResult: _record_result,
+        AbandonCall: _abandon,
+        SetLimits: _set_limits,
+    }
+
+    @inline_handler
+    def barrier(self, message: Barrier, caller: Delivery) -> None:
+        caller.reply(None)
+
+    @inline_handler
+    def text(self, message: StreamedText, caller: Delivery) -> None:
+        self._tree.add_text(message.task, message.text)
+
+    # Acting on other tasks
 
     @handler
-    async def dismiss(self, message: CancelChild) -> None:
-        flow = await self._may_start(message.token)
-        flow.dismissed |= {message.task}
-        if child := flow.children.get(message.task):
+    async def cancel_child(self, message: CancelChild) -> None:
+        while not (run := self._attempt(message.token)).may_start_calls:
+            await self._tree.changes.wait()
+        run.cancelled_children |= {message.task}
+        if child := run.task.children.get(message.task):
             child.cancel("its caller cancelled it")
-            await child.ended.wait()
-
-    @handler
-    async def cap(self, message: SetLimits) -> None:
-        if flow := self._holder(message.token):
-            flow.cap = message
-
-    @handler
-    async def barrier(self, message: Barrier) -> None:
-        pass
-
-    @handler
-    async def text(self, message: StreamedText) -> None:
-        if tree := self.trees.get(message.root):
-            number = tree.texts[-1][0] + 1 if tree.texts else 1
-            tree.texts.append((number, tree.book.journal.last, message.task, message.text))
-            tree.changed()
-
-    @handler
-    async def page(self, message: NextPage) -> RecordPage:
-        return next_page(self._flow(message.token))
-
-    @handler
-    async def resolution(self, message: GetResolution) -> Resolution:
-        return await self._flow(message.token).tree.book.resolution(message.checksum)
-
-    @handler
-    async def children(self, message: GetChildren) -> list[Record]:
-        return history((await self._flow(message.token).tree.book.children(message.task)).values())
-
-    @handler
-    async def fetch(self, message: GetRecord) -> Record | None:
-        tree = self._flow(message.token).tree
-        with suppress(UnknownTask):
-            root, state = await tree.book.find(message.task)
-            if root == tree.id or await tree.book.in_one_conversation(root, tree.id):
-                return state.record()
-        return None
-
-    @handler
-    async def history(self, message: GetTurns) -> Turns:
-        async with self.books.using(journal_of(message.conversation)) as book:
-            return await book.turns(message.conversation, message.start, message.before)
+            await child.wait_closed()
 
     @handler
     async def send_mail(self, message: SendMail) -> str:
-        receiver = self._flow(message.token).tree.entries.get(message.task)
-        if receiver is None or not receiver.is_flow:
+        self._attempt(message.token)
+        receiver = self._tree.tasks.get(message.task)
+        if receiver is None or receiver.run is None:
             return f"{message.task} is not a running agent of this tree"
-        receiver.mail.append(message.text)
-        receiver.mark("mail", message.text)
-        if receiver.runner:
+        receiver.record("mail", message.text)
+        if runner := receiver.run.runner:
             with suppress(CallboardError):
-                await receiver.runner.tell(Mail(mail=receiver.mail))
+                await runner.tell(Mail(mail=list(receiver.mail)))
         return ""
 
+    # Reading
 
-_WATCHED, _UNWATCHED = StepPermit(watched=True), StepPermit()
+    @handler
+    async def next_page(self, message: NextPage) -> RecordPage:
+        return await self._attempt(message.token).next_page()
 
+    @handler
+    async def resolution(self, message: GetResolution) -> Resolution:
+        self._attempt(message.token)
+        return await self._tree.store.resolution(message.checksum)
 
-def _readmit(flow: LiveTask, state: State) -> LiveTask | Outcome:
-    """What becomes of a call that the journal knows, and that nobody is working on."""
-    if state.outcome:
-        return state.outcome
-    entry = LiveTask(flow.tree, state.intent, flow)
-    entry.restore(state)
-    if state.cancelling:
-        return _closed(entry, cancellation("it was cancelled"))
-    if state.in_doubt and not state.intent.repeatable:
-        return _closed(entry, loss(state.intent.target, "its process ended before it did"))
-    return entry
+    @handler
+    async def children(self, message: GetChildren) -> list[Record]:
+        self._attempt(message.token)
+        store = self._tree.store
+        with suppress(UnknownTask):
+            parent = await store.locate(message.task, await self._readable_trees())
+            return await store.records(parent.root, message.task)
+        return []
 
+    @handler
+    async def record(self, message: GetRecord) -> Record | None:
+        self._attempt(message.token)
+        with suppress(UnknownTask):
+            _, state = await self._tree.store.find(message.task, await self._readable_trees())
+            return state.as_record()
+        return None
 
-def _closed(entry: LiveTask, outcome: Outcome) -> Outcome:
-    entry.close(outcome)
-    return outcome
+    async def _readable_trees(self) -> list[str]:
+        """Return this tree and the other messages of its conversation, newest first."""
+        job = self._tree.root.intent.job
+        assert job
+        turns = await self._tree.store.turn_ids(job.conversation) if job.conversation else []
+        return [self._tree.id, *reversed(turns)]
 
+    @handler
+    async def turns(self, message: GetTurns) -> Turns:
+        return await self._tree.store.turns(message.conversation, message.start, message.before)
 
-class Dispatcher:
-    def __init__(self, system: System, task_supervisor: Ref[object], nursery: trio.Nursery) -> None:
-        self._nursery = nursery
-        self._tools = ToolDispatcher(system)
-        self._flows = FlowDispatcher(system, task_supervisor, nursery, self.suspend)
-        self._conversations = WeakValueDictionary[str, trio.StrictFIFOLock]()
-
-    def start(
-        self, entry: LiveTask, submit: SubmitCall | None = None, *, again: bool = False
-    ) -> None:
-        entry.scope = trio.CancelScope()
-        if entry.ending:
-            entry.scope.cancel()
-        self._nursery.start_soon(self._drive, entry, entry.scope, submit, again)
-
-    async def _drive(
-        self, entry: LiveTask, scope: trio.CancelScope, submit: SubmitCall | None, again: bool
-    ) -> None:
-        waiting.set(None)
-        intent, outcome = entry.intent, None
-        if intent.timeout:
-            scope.relative_deadline = intent.timeout
-        with scope, suppress(JournalError):
-            if entry.is_flow:
-                outcome = await self._converse(entry, again)
-            elif submit and intent.kind == "tool":
-                outcome = await self._tools.run(entry, submit)
-            else:
-                entry.delivered = True
-                await trio.sleep_forever()  # A question ends with its answer as the verdict.
-        if outcome is None or (entry.is_flow and entry.ending):
-            outcome = entry.verdict
-            if scope.cancel_called and not entry.ending:
-                error = f"{intent.target} did not finish within {intent.timeout:g} s"
-                outcome = failure("timeout", error, uncertain=not intent.repeatable)
-        if entry.is_flow:
-            outcome = await self._wind_up(entry, outcome)
-        entry.close(outcome)
-
-    async def _converse(self, entry: LiveTask, again: bool) -> Outcome:
-        """Run a flow; if it is a message to a conversation, after those that came before it."""
-        assert entry.intent.job
-        if not (conversation := entry.intent.job.conversation):
-            return await self._flows.run(entry, again)
-        above = (other.intent.job for other in entry.ancestry() if other is not entry)
-        if any(job and job.conversation == conversation for job in above):
-            return failure("error", "a conversation cannot be called from inside itself")
-        async with self._conversations.setdefault(conversation, trio.StrictFIFOLock()):
-            journal, id = entry.tree.book.journal, entry.intent.id
-            if not (again and await journal.read("task = ? AND kind = 'turn'", id)):
-                journal.append("turn", "", conversation, id, b"")
-            return await self._flows.run(entry, again)
-
-    async def _wind_up(self, entry: LiveTask, outcome: Outcome | None) -> Outcome | None:
-        """End what the flow left running. If the flow can be resumed, so can that."""
-        resumable = outcome is None or (outcome.status == "failed" and outcome.reason != "timeout")
-        for child in list(entry.children.values()):
-            child.end(None if resumable else cancellation("its parent ended"))
-        for child in list(entry.children.values()):
-            await child.ended.wait()
-        usage = entry.tree.usage.get(entry.intent.id)
-        return outcome and outcome.model_copy(update={"usage": usage})
-
-    def pause(self, entry: LiveTask) -> None:
-        """End the attempts of the flows in a task that is now `paused`. Tools run on."""
-
-        async def halt(flow: LiveTask) -> None:
-            attempt = flow.attempt
-            await flow.wait_for_steps()
-            if attempt and flow.paused:
-                attempt.cancel()
-
-        for flow in entry.family():
-            if flow.attempt and flow.paused:
-                self._nursery.start_soon(halt, flow)
-
-    def suspend(self, tree: TaskTree, outcome: Outcome) -> None:
-        """End a whole tree resumably, once the calls that are running have been recorded."""
-
-        async def wind_down() -> None:
-            while any(_is_working(entry) for entry in tree.entries.values()):
-                await tree.wait_for_change()
-            if root := tree.entries.get(tree.id):
-                root.end(outcome)
-
-        if tree.suspension is None:
-            tree.suspension = outcome
-            self._nursery.start_soon(wind_down)
-
-    async def enforce_seconds(self, root: LiveTask) -> None:
-        with root.tree.alarm:
-            await root.ended.wait()
-            return
-        root.end(limits.exceeded("seconds", root.tree.limits.seconds or 0))
+    @handler
+    async def recording(self, message: GetRecording) -> Recording | None:
+        """The recording may be in another journal, which the service can reach."""
+        return await (await self.system.lookup(TASK_SERVICE)).ask(message)
 
 
-def _is_working(entry: LiveTask) -> bool:
-    return not (entry.is_flow or entry.unplaced) and entry.intent.kind != "question"
+def _stale(token: FencingToken) -> StaleAttempt:
+    task = token.partition(" ")[0]
+    return StaleAttempt(f"Request rejected: a newer attempt has replaced this one of task {task}.")
+
+
+def _reply(caller: Delivery, intent: Intent, outcome: Outcome) -> None:
+    caller.reply(StepPermit(outcome=outcome) if intent.kind in STEPS else outcome)
+
+
+def _why_not_again(call: TaskState) -> Outcome | None:
+    """Return the outcome of an unfinished call that must not run again, or None if it may."""
+    if call.phase is Phase.CANCELLING:
+        return cancellation("it was cancelled")
+    if call.in_doubt and not call.intent.repeatable:
+        return loss(call.intent.target, "its process ended before it did")
+    return None
+
+
+def _is_working(task: LiveTask) -> bool:
+    """Return whether ending the tree now would interrupt work of this task."""
+    return not (task.is_flow or task.phase is Phase.UNPLACED or task.intent.kind == "question")

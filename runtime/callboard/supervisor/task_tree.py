@@ -1,235 +1,343 @@
-"""The tasks that are being worked on, in memory. The journal has these and all the others."""
+"""The tasks that a supervisor is working on, in memory.
+
+Every change of a task goes through `LiveTask.record` or `LiveTask.close`. They check it against the
+state machine, append its row and apply it, with no `await` in between. So the tasks in memory are
+always what a fold of the journal would give.
+
+There are two fault boundaries. `LiveTask.guard` turns an unexpected exception into the failure of
+one call. `TaskTree.guard` turns one into a resumable failure of the whole tree.
+"""
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
-from callboard_actors.core import Node, Ref
+from callboard_actors.core.signal import ChangeSignal
 from callboard_actors.protocol.chat import Usage
-from callboard_actors.protocol.messages import SetLimits
+from callboard_actors.protocol.messages import FencingToken, StepPermit
 from callboard_actors.protocol.tasks import (
-    FLOWS,
     STEPS,
     Intent,
     Limits,
     Outcome,
-    Record,
+    Reason,
     cancellation,
+    failure,
 )
+from callboard_bus import Delivery, RemoteError
 from callboard_bus.codec import encode
+from callboard_bus.requests import waiting
 
-from ..journal.records import State, Transition, TransitionName
+from ..journal.records import JournalError, Row, RowKind, Transition, TransitionName
+from ..journal.state import TaskState
 from .failpoints import reached
 
 if TYPE_CHECKING:
     from .open_journals import OpenJournal
+    from .run_flow import FlowRun
     from .tracing.spans import TaskSpan, Tracer
 
-_TEXTS_KEPT = 4096
+log = logging.getLogger("callboard.supervisor")
+
+_MAX_TEXTS = 4096
+_STORED_FIELDS = {*vars(TaskState), "started"}
 
 
-@dataclass(eq=False)
+class TextPiece(NamedTuple):
+    """A piece of a model's streamed reply."""
+
+    number: int
+    after_row: int
+    task: str
+    text: str | None
+
+
 class TaskTree:
-    """A task that a person started, with all below it."""
+    """A top-level task and the unfinished tasks below it."""
 
-    book: OpenJournal
-    id: str
-    limits: Limits
-    tracer: Tracer | None = None
-    entries: dict[str, LiveTask] = field(default_factory=dict)
-    usage: dict[str, Usage] = field(default_factory=dict)
-    """For each flow, what it and all below it have used."""
-    descendants: int = 0
-    clock_zero: float = field(default_factory=trio.current_time)
-    """When it would have started, had it run without a break."""
-    alarm: trio.CancelScope = field(default_factory=trio.CancelScope)
-    """Cancelled once its `seconds` are up."""
-    suspension: Outcome | None = None
-    """Set once the whole tree has to end, resumably, with this outcome."""
-    idle_possible: trio.Event = field(default_factory=trio.Event)
-    """Set once it has had a question or a stop, or has ended. Until then it is simply busy."""
-    watched: bool = False
-    texts: deque[tuple[int, int, str, str | None]] = field(
-        default_factory=lambda: deque(maxlen=_TEXTS_KEPT)
-    )
-    """What models have streamed lately: its own number, the last row's, the task and the text."""
-    version: int = 0
-    _change: trio.Event | None = None
+    root: LiveTask
+    nursery: trio.Nursery
+    """That of the tree's `TaskSupervisor`, once it has started."""
 
-    def states(self) -> dict[str, State]:
-        """Enough of the unfinished tasks to tell their statuses, without reading the journal."""
-        return {
-            id: State(
-                entry.intent,
-                0,
-                stopped=entry.stopped,
-                cancelling=entry.cancelling,
-                unplaced=entry.unplaced,
-            )
-            for id, entry in self.entries.items()
-        }
-
-    def set_limits(self, limits: Limits) -> None:
-        self.limits = limits
-        self.alarm.deadline = self.clock_zero + (limits.seconds or math.inf)
-        mark = Transition(
-            name="limited", limits=limits, seconds=trio.current_time() - self.clock_zero
-        )
-        self.book.mark(self.id, self.entries[self.id].intent, mark)
-        self.changed()
+    def __init__(
+        self, store: OpenJournal, id: str, limits: Limits, tracer: Tracer | None, *, resumed: bool
+    ) -> None:
+        self.store, self.journal, self.id = store, store.journal, id
+        self.limits, self.tracer, self.resumed = limits, tracer, resumed
+        self.tasks: dict[str, LiveTask] = {}
+        self.attempts: dict[FencingToken, FlowRun] = {}
+        """The attempts that may make calls. Removing a token fences its attempt."""
+        self.usage: dict[str, Usage] = {}
+        """For each flow, what it and all the tasks below it have used."""
+        self.descendants = 0
+        self.clock_zero = trio.current_time()
+        """When the tree would have started, if it had run without a break."""
+        self.time_limit = trio.CancelScope()
+        self.suspension: Outcome | None = None
+        """Once this is set, nothing new starts, and the tree ends resumably with this outcome."""
+        self.closing = trio.Event()
+        """Set when the tree is suspended or its root has ended."""
+        self.idle_possible = trio.Event()
+        """Set when the tree first asks a question, is paused, or ends. Until then it is busy."""
+        self.last_row = self.journal.last
+        """No row of this tree has a higher number."""
+        self.changes, self.version = ChangeSignal(), 0
+        self.watched = False
+        self.texts: deque[TextPiece] = deque(maxlen=_MAX_TEXTS)
 
     def changed(self) -> None:
         self.version += 1
-        if self._change is not None:
-            self._change.set()
-            self._change = None
+        self.changes.notify()
 
-    async def wait_for_change(self) -> None:
-        if self._change is None:
-            self._change = trio.Event()
-        await self._change.wait()
+    def append(self, kind: RowKind, intent: Intent, body: bytes, **more: Any) -> Row:
+        """Append a row about one of this tree's tasks."""
+        row = self.journal.append(kind, self.id, intent.parent, intent.id, body, **more)
+        self.last_row = row.number
+        self.changed()
+        return row
+
+    def set_limits(self, limits: Limits) -> None:
+        self.limits = limits
+        self.time_limit.deadline = self.clock_zero + (limits.seconds or math.inf)
+        self.root.record("limited", limits=limits, seconds=trio.current_time() - self.clock_zero)
+
+    def add_text(self, task: str, text: str | None) -> None:
+        number = self.texts[-1].number + 1 if self.texts else 1
+        self.texts.append(TextPiece(number, self.last_row, task, text))
+        self.changed()
+
+    async def wait_removed(self) -> None:
+        """Wait until all of the tree's work has stopped, and it could be resumed."""
+        while self.store.trees.get(self.id) is self:
+            await self.changes.wait()
+
+    def suspend(self, outcome: Outcome) -> None:
+        """End the tree resumably, once the calls that are running have been recorded."""
+        if self.suspension is None:
+            log.info("Task %s is being suspended: %s.", self.id, outcome.reason)
+            self.suspension = outcome
+            self.closing.set()
+            self.changed()
+
+    def fail(self, error: Exception) -> None:
+        """Suspend the tree because of an exception in its supervision."""
+        if isinstance(error, JournalError):
+            self.suspend(failure("journal", str(error)))
+            return
+        log.error("The supervision of task %s raised an exception.", self.id, exc_info=error)
+        self.suspend(_internal_failure("interrupted", f"supervising task {self.id}", error))
+
+    def guard(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Call `function`. An exception fails this tree, and no other."""
+        try:
+            function(*arguments)
+        except Exception as error:
+            self.fail(error)
+
+    def start_soon(self, function: Callable[..., Awaitable[object]], *arguments: Any) -> None:
+        """Run `function` in a trio task. An exception fails this tree, and no other."""
+
+        async def run() -> None:
+            waiting.set(None)
+            try:
+                await function(*arguments)
+            except Exception as error:
+                self.fail(error)
+
+        self.nursery.start_soon(run)
 
 
-class LiveTask:
-    """One task, from its intent until it ends."""
+class LiveTask(TaskState):
+    """One task, from its admission until none of its work is running."""
 
-    outcome: Outcome | None = None
+    stop_work: Callable[[], None] | None = None
+    """Starts to stop its work. Whoever runs the work then calls `close`."""
+    on_close: Callable[[], None] | None = None
+    """Releases what its work held."""
+    run: FlowRun | None = None
+    """What runs it, if it is a flow."""
+    caller: Delivery | None = None
+    """The ask of its parent that waits for its outcome, or for a step's permit."""
     ending = False
-    """Its work is being ended. It then gets `verdict` as its outcome, or is left unfinished."""
-    verdict: Outcome | None = None
+    """Its work is being stopped. It then gets `final_outcome`, or is left unfinished."""
+    final_outcome: Outcome | None = None
     delivered = False
-    stopped = False
-    scope: trio.CancelScope | None = None
-    unplaced = ""
-    """While no node can take it, what it is waiting for."""
+    """Its work may have started. Unlike `in_doubt`, this is not set before the disk is synced."""
+    closed = False
     span: TaskSpan | None = None
-    # For flows only.
-    node: Node | None = None
-    runner: Ref[Any] | None = None
-    attempt: trio.CancelScope | None = None
-    cap: SetLimits | None = None
-    progressed = False
-    dismissed = frozenset[str]()
-    unsent: deque[Record] | None = None
 
-    def __init__(self, tree: TaskTree, intent: Intent, parent: LiveTask | None) -> None:
-        self.tree, self.intent, self.parent = tree, intent, parent
+    def __init__(self, tree: TaskTree, intent: Intent, parent: LiveTask | None, at: float) -> None:
+        super().__init__(intent, parent, at)
+        self.tree = tree
         self.depth: int = parent.depth + 1 if parent else 0
-        self.generation = tree.book.journal.last
-        """Which attempt may speak for it."""
-        self.children: dict[str, LiveTask] = {}
-        self.mail: list[str] = []
-        self.ended = trio.Event()
-        tree.entries[intent.id] = self
-        if parent:
-            parent.children[intent.id] = self
+        tree.tasks[intent.id] = self
         if intent.kind == "question":
             tree.idle_possible.set()
-            tree.changed()  # One that a resume asks again writes no row to wake a watcher.
+            tree.changed()
 
-    def restore(self, state: State) -> None:
-        self.mail, self.stopped, self.delivered = state.mail, state.stopped, state.in_doubt
-        if self.tree.tracer:
-            self.span = self.tree.tracer.open(self, state.endings, state.since)
+    @classmethod
+    def admit(
+        cls,
+        tree: TaskTree,
+        intent: Intent,
+        parent: LiveTask | None,
+        node: str | None = None,
+        ago: float = 0,
+    ) -> LiveTask:
+        """Record a new task. With `node`, the same row records its first attempt."""
+        row = tree.append("intent", intent, encode(intent), at=ago and time.time() - ago, node=node)
+        task = cls(tree, intent, parent, row.time)
+        if node is not None:
+            task.start_attempt(node, row.time)
+        if tree.tracer:
+            tree.guard(task._open_span, node)
+        return task
 
-    @property
-    def is_flow(self) -> bool:
-        return self.intent.kind in FLOWS
+    @classmethod
+    def restore(cls, tree: TaskTree, state: TaskState, parent: LiveTask | None) -> LiveTask:
+        """Continue a task that the journal already has."""
+        task = cls(tree, state.intent, parent, state.started)
+        vars(task).update({k: v for k, v in vars(state).items() if k in _STORED_FIELDS})
+        task.delivered = state.in_doubt
+        if tree.tracer:
+            tree.guard(task._open_span, None)
+        return task
 
-    @property
-    def cancelling(self) -> bool:
-        return self.verdict is not None and self.verdict.status == "cancelled"
+    def _open_span(self, node: str | None) -> None:
+        assert self.tree.tracer
+        self.span = self.tree.tracer.open(self)
+        if self.span and node is not None and self.intent.kind not in STEPS:
+            self.span.add_transition("attempt", node)
 
-    @property
-    def paused(self) -> bool:
-        """Whether nothing new may start in it."""
-        if self.stopped or self.tree.suspension:
-            return True
-        return self.parent is not None and not self.intent.background and self.parent.paused
-
-    def ancestry(self) -> Iterator[LiveTask]:
-        """This one, and then each above it."""
-        entry: LiveTask | None = self
-        while entry:
-            yield entry
-            entry = entry.parent
-
-    def family(self) -> list[LiveTask]:
-        """This one, and all below it."""
-        found = [self]
-        for entry in found:
-            found.extend(entry.children.values())
-        return found
-
-    def mark(self, name: TransitionName, text: str = "", ago: float = 0) -> None:
-        self.tree.book.mark(self.tree.id, self.intent, Transition(name=name, text=text), ago)
+    def record(self, name: TransitionName, text: str = "", **more: Any) -> None:
+        """Record a transition, and apply it."""
+        self.check(name)
+        transition = Transition(name=name, text=text, **more)
+        self.apply(transition, self.tree.append("mark", self.intent, encode(transition)).time)
         if self.span:
-            self.span.mark(name, text)
-        self.tree.changed()
+            self.span.add_transition(name, text)
 
-    def write_intent(self, ago: float = 0) -> None:
-        self.tree.book.write_intent(self.tree.id, self.intent, ago)
-        if self.tree.tracer:
-            self.span = self.tree.tracer.open(self, since=ago and time.time() - ago)
-        self.tree.changed()
+    def guard(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Call `function`, at a moment when none of this call's work is running.
 
-    async def wait_until_durable(self) -> None:
-        """Wait until a crash could neither repeat the task nor lose what led to it."""
-        journal = self.tree.book.journal
-        journal.check()
-        if journal.needs_sync or not (self.intent.read_only or self.is_flow):
-            await journal.sync()
-        await trio.lowlevel.checkpoint_if_cancelled()
-        reached("before_delivery", self.intent)
-        self.delivered = True
+        An exception fails this call, and no other.
+        """
+        try:
+            function(*arguments)
+        except JournalError as error:
+            self.tree.fail(error)
+            self.close(None)
+        except Exception as error:
+            self.close(self.failure_for(error))
 
-    async def wait_for_steps(self) -> None:
-        """Wait until ending this flow's attempt would lose none of its steps."""
-        while any(
-            c.intent.kind in STEPS and not c.intent.repeatable for c in self.children.values()
-        ):
-            await self.tree.wait_for_change()
+    def failure_for(self, error: Exception) -> Outcome:
+        """Log an unexpected exception in the handling of this call, and return it as an outcome."""
+        intent = self.intent
+        log.error("The handling of call %s raised an exception.", intent.id, exc_info=error)
+        outcome = _internal_failure("error", f"handling the call of {intent.target}", error)
+        return outcome.model_copy(update={"uncertain": self.delivered and not intent.repeatable})
+
+    def when_durable(self, deliver: Callable[[], None]) -> None:
+        """Call `deliver` once a crash could neither repeat this call nor lose what led to it.
+
+        A side effect waits until its intent is on disk. A step that has none waits only for
+        earlier work that was paid for, so at most one model turn is ever uncommitted. A read-only
+        tool does not wait: it runs while the turn that asked for it is committed.
+        """
+        journal, intent = self.tree.journal, self.intent
+
+        def proceed() -> None:
+            if self.ending or self.closed:
+                self.close(self.final_outcome)
+                return
+            journal.require_writable()
+            reached("before_delivery", intent)
+            self.delivered = True
+            deliver()
+
+        if not intent.read_only or (journal.needs_sync and intent.kind != "tool"):
+            journal.after_sync(lambda: self.guard(proceed))
+            return
+        if journal.needs_sync:
+            journal.commit_soon()
+        self.guard(proceed)
 
     def cancel(self, why: str) -> None:
-        self.mark("cancelling")
+        """Stop this task and all the tasks below it, permanently."""
+        log.info("Task %s is being cancelled: %s.", self.intent.id, why)
+        self.record("cancelling")
         self.end(cancellation(why))
 
-    def end(self, verdict: Outcome | None) -> None:
-        """Have this task and all below it stop. Without a `verdict` they stay resumable."""
-        below = verdict if verdict and verdict.status == "cancelled" else None
-        for entry in self.family():
-            if not entry.ending:
-                entry.ending, entry.verdict = True, verdict if entry is self else below
-            elif below and entry.verdict is None:
-                entry.verdict = below
-            if entry.scope:
-                entry.scope.cancel()
+    def end(self, outcome: Outcome | None) -> None:
+        """Stop this task and all the tasks below it. Unless cancelled, they stay resumable."""
+        below = outcome if outcome and outcome.status == "cancelled" else None
+        family = self.family()
+        for task in family:
+            if not task.ending:
+                task.ending, task.final_outcome = True, outcome if task is self else below
+            elif below and task.final_outcome is None:
+                task.final_outcome = below
+        for task in family:
+            if task.stop_work and not task.closed:
+                self.tree.guard(task.stop_work)
         self.tree.changed()
 
     def close(self, outcome: Outcome | None) -> None:
-        """None of its work is running any more: record how it ended, and tell whoever waits."""
-        intent, tree = self.intent, self.tree
-        if outcome is None:
-            self.mark("interrupted" if self.delivered else "unstarted")
+        """Record how the task ended, now that none of its work is running. This never raises.
+
+        With no outcome the task stays resumable. Its caller then gets no reply, because the
+        caller's attempt is being ended too.
+        """
+        if self.closed:
+            return
+        self.closed, tree, parent = True, self.tree, self.parent
+        tree.guard(self._record_end, outcome)
+        if self.on_close:
+            tree.guard(self.on_close)
+        self.stop_work = self.on_close = self.caller = None
+        del tree.tasks[self.intent.id]
+        if parent is None:
+            tree.closing.set()
         else:
+            parent.children.pop(self.intent.id, None)
+            if parent.run:
+                parent.run.child_closed(self)
+        tree.changed()
+
+    def _record_end(self, outcome: Outcome | None) -> None:
+        intent = self.intent
+        if outcome is None:
+            self.record("interrupted" if self.delivered else "unstarted")
+        else:
+            try:
+                body = encode(outcome)
+            except Exception as error:
+                body = encode(outcome := self.failure_for(error))
             reached("before_outcome", intent)
-            must_sync = intent.kind == "model" or not (intent.read_only or intent.kind == "note")
-            body = encode(outcome)
-            tree.book.journal.append("outcome", tree.id, intent.parent, intent.id, body, must_sync)
+            self.check(outcome.status)
+            paid_for = intent.kind == "model" or not (intent.read_only or intent.kind == "note")
+            self.finish(outcome, self.tree.append("outcome", intent, body, must_sync=paid_for).time)
             reached("after_outcome", intent)
+            if self.caller and intent.kind in STEPS:
+                self.caller.reply(StepPermit(outcome=outcome))
+            elif self.caller:
+                self.caller.reply_encoded(body)
         if self.span:
             self.span.close(outcome)
-        self.outcome = outcome
-        del tree.entries[intent.id]
-        if self.parent:
-            del self.parent.children[intent.id]
-            self.parent.progressed |= outcome is not None
-        self.ended.set()
-        tree.changed()
+
+    async def wait_closed(self) -> None:
+        while not self.closed:
+            await self.tree.changes.wait()
+
+
+def _internal_failure(reason: Reason, doing: str, error: Exception) -> Outcome:
+    cause = RemoteError.of(error)
+    text = f"Callboard met an unexpected error while {doing}: {cause}"
+    return failure(reason, text, traceback=cause.traceback)

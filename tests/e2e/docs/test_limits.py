@@ -11,13 +11,13 @@ SOURCES = """
     codec.py MAX_BYTES
     codec.py MAX_NESTING
     credit.py WINDOW OVERHEAD
-    credit.py PATIENCE
+    credit.py STALL_TIMEOUT
     topics.py BACKLOG
     bus.py CANCEL_GRACE
     core/messages.py DRAIN_TIMEOUT STOP_GRACE
     run_tool.py TOOL_ATTEMPTS
-    run_flow.py FLOW_ATTEMPTS SILENCE
-    supervisor/service.py _CLOSING
+    nodes/manager.py UNRESPONSIVE
+    supervisor/service.py _CLOSE_TIMEOUT
     overflow.py SIZE
     journal/projections.py _PREVIEW
     react.py MAX_CORRECTIONS

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from ..supervision.tree import Child
 
 log = logging.getLogger("callboard")
+
+UNRESPONSIVE = 30.0
+"""For how many seconds a node that runs flows may be silent before it is replaced."""
 
 _SHORT_TIMEOUT = 1.0
 """The timeout, in seconds, for operations that take milliseconds unless a node is stuck."""
@@ -78,7 +81,6 @@ class NodeManager:
     def __init__(self, system: System, forks: Machine) -> None:
         self.on_exit: Callable[[NodeProcess, bool], None]
         """Called when a process goes out of service, with True if that was planned."""
-        self.on_machine_leaving: Callable[[], None]
         self.machines = {"": forks}
         self.subscribers: dict[str, list[str]] = {}
         self._system = system
@@ -86,10 +88,12 @@ class NodeManager:
         self._local.settled.set()
         self._declared = {node.name: node for node in (system.local, *system.nodes)}
         self._current = {system.local.name: self._local}
+        self._stopping: dict[str, trio.Event] = {}
         self._living: dict[int, NodeProcess] = {}
         self._by_address: dict[str, NodeProcess] = {}
         self._serials = count(1)
-        self._closing = False
+        self.closing = False
+        system.pool.on_spare_idle = self._stop_spare
 
     def declare(self, node: Node) -> Node:
         """Register a node, and return the first description that was given for its name."""
@@ -107,6 +111,8 @@ class NodeManager:
 
     async def running(self, node: Node) -> NodeProcess:
         """Return the node's process, starting one if needed. Raises `Gone` if that fails."""
+        while node.name in self._stopping:
+            await self._stopping[node.name].wait()
         process = self._current.get(node.name) or self.launch(node)
         if not process.address:
             await process.settled.wait()
@@ -115,7 +121,7 @@ class NodeManager:
         return process
 
     def launch(self, node: Node) -> NodeProcess:
-        if self._closing:
+        if self.closing:
             raise Gone("the runtime has closed")
         if (machine := self.machines.get(node.machine)) is None:
             raise Gone(f"the machine {node.machine} has left")
@@ -167,8 +173,7 @@ class NodeManager:
     def drain_machine(self, name: str) -> None:
         """Stop placing work on a machine, and move the actors that were placed there."""
         self._system.pool.replace(name, [])
-        if not self._closing:
-            self.on_machine_leaving()
+        if not self.closing:
             self._system.local_node.nursery.start_soon(self.broadcast_members)
 
     def remove_machine(self, name: str, reason: str) -> None:
@@ -178,16 +183,32 @@ class NodeManager:
         """
         machine = self.machines.pop(name)
         self._declared = {key: node for key, node in self._declared.items() if node.machine != name}
-        self._system.pool.replace(name, [])
         removed = [process for process in self._living.values() if process.machine is machine]
         for process in removed:
             del self._living[process.serial]
             self._take_out_of_service(process, reason, planned=True)
+        self._system.pool.replace(name, [])
         notice = NodesRemoved(addresses=[p.address for p in removed if p.address], reason=reason)
         self._system.disconnect_nodes(notice)
-        if not self._closing:
+        if not self.closing:
             self._system.local_node.nursery.start_soon(self.broadcast, notice)
             self._system.local_node.nursery.start_soon(self.broadcast_members)
+
+    def _stop_spare(self, node: Node) -> None:
+        if not self.closing:
+            self._system.local_node.nursery.start_soon(self.stop, node.name)
+
+    async def replace_unresponsive_nodes(self) -> None:
+        """Drain each watched node that has not responded for too long, until cancelled."""
+        while True:
+            await trio.sleep(1)
+            for name in +self._system.pool.watched:
+                process = self._current.get(name)
+                if process and process.address and self._is_silent(process):
+                    self.drain(process.address, f"it was unresponsive for {UNRESPONSIVE:g} s")
+
+    def _is_silent(self, process: NodeProcess) -> bool:
+        return self._system.bus.silence(process.address) > UNRESPONSIVE
 
     async def broadcast_members(self) -> None:
         """Send the current list of members to every other node."""
@@ -203,7 +224,7 @@ class NodeManager:
             return
         process.exit_reason = exit_reason
         del self._current[process.node.name]
-        if not self._closing:
+        if not self.closing:
             self.on_exit(process, planned)
         process.actors.clear()
 
@@ -219,6 +240,17 @@ class NodeManager:
                 self.broadcast, NodeDraining(address=address)
             )
             self._system.local_node.nursery.start_soon(self._end, process, Drain(), DRAIN_TIMEOUT)
+
+    @contextmanager
+    def stopping(self, name: str) -> Iterator[None]:
+        """Make new actors of a node wait until the block ends, and so start in its next process."""
+        stopped = self._stopping[name] = trio.Event()
+        try:
+            yield
+        finally:
+            if self._stopping.get(name) is stopped:
+                del self._stopping[name]
+            stopped.set()
 
     async def stop(self, name: str) -> None:
         process = self._current.get(name)
@@ -240,7 +272,7 @@ class NodeManager:
 
     async def close(self) -> None:
         """Let every actor clean up. Closing the fork server later kills the remaining nodes."""
-        self._closing = True
+        self.closing = True
         with trio.move_on_after(STOP_GRACE):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._system.local_node.shut_down)

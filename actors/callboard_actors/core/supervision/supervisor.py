@@ -13,6 +13,7 @@ import math
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -50,7 +51,6 @@ from ..messages import (
 from ..nodes.manager import NodeManager, NodeProcess
 from ..system import System
 from . import policy
-from .policy import Supervision
 from .tree import ActorTree, Child
 
 log = logging.getLogger("callboard")
@@ -67,9 +67,13 @@ class Supervisor(SystemActor):
     kind = "supervisor"
     concurrency = math.inf
 
-    def __init__(self, system: System, processes: NodeManager, rules: Supervision | None) -> None:
+    def __init__(
+        self,
+        system: System,
+        processes: NodeManager,
+    ) -> None:
         self._system, self._processes = system, processes
-        self._tree = ActorTree(rules)
+        self._tree = system.actor_tree = ActorTree(system.supervision)
         self._lifecycles = LifecycleManager(system, processes, self._tree)
 
     # Names
@@ -100,7 +104,7 @@ class Supervisor(SystemActor):
 
     @handler
     async def node_of(self, message: NodeOf) -> str:
-        return child.node_name if (child := self._tree.actors.get(message.id)) else ""
+        return self._tree.node_of(message.id)
 
     async def _locate(self, child: Child) -> list[str]:
         await child.wait_while_down()
@@ -149,9 +153,10 @@ class Supervisor(SystemActor):
     @handler
     async def stop_node(self, message: StopNode) -> None:
         actors = [child for child in self._tree.actors.values() if child.node_name == message.name]
-        for stopped in [self._lifecycles.remove(child, "its node was stopped") for child in actors]:
-            await stopped.wait()
-        await self._processes.stop(message.name)
+        with self._processes.stopping(message.name):
+            for stopped in [self._lifecycles.remove(c, "its node was stopped") for c in actors]:
+                await stopped.wait()
+            await self._processes.stop(message.name)
 
     @handler
     async def list_actors(self, message: ListActors) -> SystemStatus:
@@ -169,10 +174,7 @@ class LifecycleManager:
         self._system, self._processes, self._tree = system, processes, tree
         self._cooldowns: dict[str, tuple[float, str]] = {}
         """For each failed service, the time when it may start again and why it failed."""
-        processes.on_exit, processes.on_machine_leaving = (
-            self._node_exited,
-            self._move_off_leaving_machines,
-        )
+        processes.on_exit = self._node_exited
 
     # Starting
 
@@ -214,7 +216,7 @@ class LifecycleManager:
     async def _start(self, child: Child) -> None:
         """Start the current incarnation. A failure is ignored if a newer one has replaced it."""
         incarnation = child.incarnation
-        if child.placed and self._system.pool.has_left(child.node):
+        if child.slot and child.slot.is_leaving:
             # Stopping refuses the queued messages, so that their senders retry on the new node.
             await self._stop(child, "it is moving")
             if child.incarnation != incarnation:
@@ -234,18 +236,17 @@ class LifecycleManager:
     def _place(self, child: Child) -> bool:
         """Assign a node to the actor if it needs one. Return False if it must wait for a node."""
         pool = self._system.pool
-        if child.placement is None or (child.placed and not pool.has_left(child.node)):
+        if child.placement is None or (child.slot and not child.slot.is_leaving):
             return True
         self._unplace(child)
         if node := pool.choose(child.placement):
-            child.node, child.placed = node, True
-            pool.load[node.name] += 1
-        return child.placed
+            child.node, child.slot = node, pool.hold(node, partial(self._move_if_leaving, child))
+        return node is not None
 
     def _unplace(self, child: Child) -> None:
-        if child.placed:
-            child.placed = False
-            self._system.pool.load[child.node.name] -= 1
+        slot, child.slot = child.slot, None
+        if slot:
+            slot.release()
 
     def _has_no_machine(self, child: Child) -> bool:
         """Return whether the actor is pinned to a node whose machine has left."""
@@ -276,12 +277,9 @@ class LifecycleManager:
             if child.state == "running" and child.process is process:
                 self.exited(child, process.exit_reason, counts=not planned)
 
-    def _move_off_leaving_machines(self) -> None:
-        for child in list(self._tree.actors.values()):
-            self._move_if_leaving(child)
-
     def _move_if_leaving(self, child: Child) -> None:
-        if child.placed and child.state == "running" and self._system.pool.has_left(child.node):
+        is_leaving = child.slot and child.slot.is_leaving
+        if is_leaving and child.state == "running" and not self._processes.closing:
             cause = f"the machine {child.node.machine} is leaving"
             if child.restart == "temporary":
                 self.remove(child, cause)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import TYPE_CHECKING, Literal
 
-from ..messages import ActorInfo, Gone, Spawn
-from ..nodes.pool import waiting_reason
+from ..messages import SUPERVISOR, ActorInfo, Gone, Spawn
+from ..nodes.pool import Slot, waiting_reason
 from ..signal import ChangeSignal
 from .policy import Supervision
 
@@ -36,7 +36,6 @@ class Child(ChangeSignal):
         "name",
         "node",
         "parent",
-        "placed",
         "placement",
         "process",
         "recent_restarts",
@@ -44,6 +43,7 @@ class Child(ChangeSignal):
         "restarts",
         "rules",
         "shared",
+        "slot",
         "state",
     )
 
@@ -52,8 +52,9 @@ class Child(ChangeSignal):
         self.id, self.parent, self.rules = id, parent, rules
         self.name, self.cls, self.arguments = spec.name, spec.cls, spec.arguments
         self.node, self.restart, self.shared = spec.node, spec.restart, spec.shared
-        self.placement, self.placed = spec.placement, False
-        """If the actor has a placement, `node` is valid only while `placed` is true."""
+        self.placement = spec.placement
+        self.slot: Slot | None = None
+        """If the actor has a placement, `node` is valid only while it holds a slot."""
         self.kind = "actor"
         self.state: Literal["down", "running", "gone"] = "down"
         self.incarnation = 1
@@ -66,7 +67,7 @@ class Child(ChangeSignal):
     @property
     def node_name(self) -> str:
         """The name of the actor's node. It is empty while the actor waits for a node."""
-        return self.node.name if self.placement is None or self.placed else ""
+        return self.node.name if self.placement is None or self.slot else ""
 
     def describe(self) -> ActorInfo:
         return ActorInfo(
@@ -74,7 +75,8 @@ class Child(ChangeSignal):
             kind=self.kind,
             node=self.node_name,
             restarts=self.restarts,
-            waiting=waiting_reason(self.placement) if self.placement and not self.placed else "",
+            parent=(self.parent.name or self.parent.id) if self.parent else SUPERVISOR,
+            waiting=waiting_reason(self.placement) if self.placement and not self.slot else "",
         )
 
     def set_state(self, state: Literal["down", "running", "gone"]) -> None:
@@ -98,10 +100,10 @@ class Child(ChangeSignal):
 class ActorTree:
     """The records of all live actors, and the exit reasons of recently removed ones."""
 
-    def __init__(self, rules: Supervision | None) -> None:
+    def __init__(self, rules: Supervision) -> None:
         self.actors: dict[str, Child] = {}
         self.names: dict[str, Child] = {}
-        self._rules = rules or _DEFAULT_RULES
+        self._rules = rules
         self._roots: dict[Child, None] = {}
         self._exit_reasons: OrderedDict[str, str] = OrderedDict()
         self._serials = count(1)
@@ -119,6 +121,10 @@ class ActorTree:
             parent.children = {}
         self.siblings(child)[child] = None
         return child
+
+    def node_of(self, id: str) -> str:
+        """Return the name of an actor's node. It is empty if the actor has none, or is gone."""
+        return child.node_name if (child := self.actors.get(id)) else ""
 
     def siblings(self, child: Child) -> dict[Child, None]:
         """Return the children of the same parent, including `child`, in the order of spawning."""

@@ -1,4 +1,4 @@
-"""Tasks as spans of the OpenTelemetry SDK, which exports them from a thread of its own."""
+"""Makes a span for each task with the OpenTelemetry SDK, which exports them from a thread."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _QUEUED = 65536
 
 
 class Tracer:
-    """It has a provider of its own, and leaves the program's global one alone."""
+    """Makes spans with its own provider, and leaves the program's global provider alone."""
 
     def __init__(self, exporters: Iterable[str]) -> None:
         """Raises ValueError for an exporter that is not installed, or a wrong setting."""
@@ -46,36 +46,38 @@ class Tracer:
             self._provider.add_span_processor(BatchSpanProcessor(exporter, queued))
         self._tracer = self._provider.get_tracer("callboard", version("callboard"))
 
-    def open(self, entry: LiveTask, endings: int = 0, since: float = 0) -> TaskSpan | None:
-        """`endings` and `since` are those of a `State`, for a task that the journal knows."""
-        intent, parent = entry.intent, entry.parent
+    def open(self, task: LiveTask) -> TaskSpan | None:
+        """Start the span of a task's work. A task that is resumed gets a new span."""
+        intent, parent = task.intent, task.parent
         if not is_shown(intent):
             return None
         job = intent.job or (parent and parent.intent.job)
         name, attributes = conventions.opening(intent, job.conversation if job else "")
-        if parent and parent.node and not entry.is_flow:  # Unless it is delivered elsewhere.
-            attributes["callboard.node"] = parent.node.name
-        self._ids.root, self._ids.span = entry.tree.id, conventions.span_id(intent.id, endings)
+        if parent and parent.node and not task.is_flow:  # Unless it is delivered elsewhere.
+            attributes["callboard.node"] = parent.node
+        self._ids.root, self._ids.span = task.tree.id, conventions.span_id(intent.id, task.endings)
         span = self._tracer.start_span(
             name,
             set_span_in_context(parent.span.span) if parent and parent.span else Context(),
             SpanKind.CLIENT if intent.kind == "model" else SpanKind.INTERNAL,
             attributes,
-            start_time=int(since * 1e9) or None,
+            start_time=int(task.since * 1e9) or None,
         )
         return TaskSpan(span, intent)
 
     def close(self) -> None:
-        """Send what is left. It blocks."""
+        """Send the remaining spans. This blocks."""
         self._provider.shutdown()
 
 
 @dataclass(slots=True)
 class TaskSpan:
+    """The open span of one task."""
+
     span: Span
     intent: Intent
 
-    def mark(self, name: TransitionName, text: str) -> None:
+    def add_transition(self, name: TransitionName, text: str) -> None:
         where = {"callboard.node": text} if name == "attempt" and text else {}
         self.span.set_attributes(where)
         self.span.add_event(f"callboard.{name}", where)
@@ -88,7 +90,7 @@ class TaskSpan:
 
 
 class _ChosenIds(IdGenerator):
-    """The ids of the next span: the SDK has no other way to be given them."""
+    """Holds the ids of the next span, because the SDK has no other way to be given them."""
 
     root = ""
     span = 0

@@ -11,7 +11,9 @@ import trio
 import callboard
 from callboard import JournalError, UnknownTask, WrongRequest
 from callboard.journal import projections
-from callboard.journal.store import FORMAT, Journal
+from callboard.journal.files import JournalFiles
+from callboard.journal.schema import FORMAT
+from callboard.journal.store import Journal
 from callboard.supervisor.discovery import system_statuses
 from callboard.supervisor.messages import Closed
 from tests.faults.support import MARKETPLACE, driver, effects, options, runtime
@@ -43,7 +45,7 @@ async def test_a_newer_format_and_a_damaged_file_are_refused_and_kept(home, tmp_
     data = file_of(home, damaged).read_bytes()
     file_of(home, damaged).write_bytes(data[:4096] + b"\xff" * (len(data) - 4096))
     async with runtime() as rt:
-        with pytest.raises(JournalError, match=f"has format {FORMAT + 1}.*upgrade Callboard"):
+        with pytest.raises(JournalError, match=f"has format {FORMAT + 1}.*Upgrade Callboard"):
             await rt.resume(newer)
         with pytest.raises(JournalError, match=r"\.db is damaged.*backup"):
             await rt.resume(damaged)
@@ -112,7 +114,7 @@ async def test_racing_resumes_run_the_task_once(tmp_path):
 
 async def test_a_resume_waits_for_a_journal_that_is_being_handed_over(tmp_path):
     id = (await left_behind(tmp_path, ASKING)).task
-    holder = Journal(id.partition("-")[0], control_address="", mailbox="")
+    holder = Journal(JournalFiles(id.partition("-")[0]))
     async with runtime() as rt, trio.open_nursery() as nursery:
         nursery.start_soon(rt.resume, id)
         await rt.tasks()

@@ -6,7 +6,7 @@ from callboard_bus.codec import pack, unpack
 
 def followed(kind, body):
     moves = Relocation({"store": "/old/plugins/new"}, [("store", "/old/plugins"), ("store", "/b")])
-    return unpack(moves.follow([Row(1, 0, kind, "", "", "", pack(body))])[0].body)
+    return unpack(moves.follow(Row(1, 0, kind, "", "", "", pack(body))).body)
 
 
 def test_paths_of_every_earlier_place_are_mapped_once_and_whole():
