@@ -318,17 +318,20 @@ class TaskSupervisor(SystemActor):
     async def children(self, message: GetChildren) -> list[Record]:
         self._attempt(message.token)
         store = self._tree.store
-        with suppress(UnknownTask):
-            parent = await store.locate(message.task, await self._readable_trees())
-            return await store.records(parent.root, message.task)
-        return []
+        if records := await store.records(self._tree.id, message.task):
+            return records
+        for root in await self._readable_trees():
+            if records := await store.records(root, message.task):
+                break
+        return records
 
     @handler
     async def record(self, message: GetRecord) -> Record | None:
         self._attempt(message.token)
-        with suppress(UnknownTask):
-            _, state = await self._tree.store.find(message.task, await self._readable_trees())
-            return state.as_record()
+        if journal_of(message.task) == self._tree.journal.id:  # Any other text needs no search.
+            with suppress(UnknownTask):
+                _, state = await self._tree.store.find(message.task, await self._readable_trees())
+                return state.as_record()
         return None
 
     async def _readable_trees(self) -> list[str]:
