@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import trio
 
-from callboard_actors.models.http.transport import Transport
+from callboard_actors.models.http.transport import HttpTransport
 from callboard_actors.models.retry import RequestFailure
 from callboard_bus import background
 from tests.models.endpoint import Response, serve
@@ -60,7 +60,7 @@ async def test_requests_pass_through(tinyproxy, proxies, certified, scheme, prox
             [listener] = await nursery.start(listen, partial(relay, port), 0, tls)
             port = listener.transport_listener.socket.getsockname()[1]
         proxies.setenv(f"{scheme}_proxy", f"{proxy_scheme}://me:word@127.0.0.1:{port}")
-        client = Transport(server.url, {"x-api-key": "key"}, True)
+        client = HttpTransport(server.url, {"x-api-key": "key"}, True)
         for _ in range(2 if scheme == "https" else 1):
             assert await fetch(client) == (200, b"hello")
         client.close()
@@ -83,5 +83,5 @@ async def test_a_tunnel_needs_a_password_and_a_valid_certificate(
     proxies.setenv("HTTPS_PROXY", f"{user}127.0.0.1:{tinyproxy}")
     async with serve(hello, certified(host)) as server:
         with pytest.raises(RequestFailure, match=words):
-            await fetch(Transport(server.url, {}, True))
+            await fetch(HttpTransport(server.url, {}, True))
     assert not server.requests

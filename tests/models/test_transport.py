@@ -12,7 +12,7 @@ from callboard_actors.models.config import ModelConfigError
 from callboard_actors.models.http import transport
 from callboard_actors.models.http.parser import MAX_HEADER_BYTES, ResponseParser
 from callboard_actors.models.http.route import route_to
-from callboard_actors.models.http.transport import Transport
+from callboard_actors.models.http.transport import HttpTransport
 from callboard_actors.models.retry import RequestFailure
 from callboard_bus import background
 from tests.models.endpoint import Response, serve
@@ -70,7 +70,9 @@ async def raw(reply, closes=False, scheme="http"):
     async with background() as nursery:
         listen = partial(trio.serve_tcp, server.converse, 0, host="127.0.0.1")
         [listener] = await nursery.start(listen)
-        client = Transport(f"{scheme}://127.0.0.1:{listener.socket.getsockname()[1]}/", {}, False)
+        client = HttpTransport(
+            f"{scheme}://127.0.0.1:{listener.socket.getsockname()[1]}/", {}, False
+        )
         yield client, server
         client.close()
 
@@ -183,7 +185,7 @@ async def test_a_handshake_that_is_not_answered_times_out(monkeypatch):
 async def test_a_large_request_and_response_cross_tls(certified):
     text = "x" * 2**22
     async with serve(lambda body: Response([body.encode()]), certified("127.0.0.1")) as endpoint:
-        client = Transport(endpoint.url, {}, False)
+        client = HttpTransport(endpoint.url, {}, False)
         assert await fetch(client, f'"{text}"'.encode()) == (200, text.encode())
         client.close()
 
@@ -191,7 +193,7 @@ async def test_a_large_request_and_response_cross_tls(certified):
 async def test_a_certificate_for_another_host_is_refused(certified):
     async with serve(lambda body: "unsafe", certified("other.example")) as endpoint:
         with pytest.raises(RequestFailure, match="mismatch") as failure:
-            await fetch(Transport(endpoint.url, {}, False))
+            await fetch(HttpTransport(endpoint.url, {}, False))
     assert not failure.value.transient and not endpoint.requests
 
 

@@ -56,6 +56,7 @@ class AgentSpec(Data):
 
     @property
     def checksum(self) -> str:
+        """A SHA-256 digest of all the attributes, which changes whenever one of them does."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 

@@ -120,7 +120,7 @@ class InlineTool:
             return None
         if self.running.recorder.is_recorded(self.name):
             fault = fault.model_copy(update={"delay": 0})
-        return failure("error", error) if (error := await fault.strike(intent.target)) else None
+        return failure("error", error) if (error := await fault.inject(intent.target)) else None
 
     async def _run(self, arguments: dict[str, Any]) -> Outcome:
         try:

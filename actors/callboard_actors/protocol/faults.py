@@ -26,7 +26,7 @@ class InjectedFault(Data):
     kill: bool = False
     """If True, the tool's node is killed after the tool has run, and the result is lost."""
 
-    async def strike(self, tool: str) -> str:
+    async def inject(self, tool: str) -> str:
         """Sleep for the delay. Return the error that replaces the call, or an empty string."""
         await trio.sleep(self.delay)
         return f"{tool} failed (an injected fault)" if self.error else ""

@@ -104,7 +104,7 @@ class ToolRun:
     async def _prepare(self) -> Callable[[], None]:
         """Inject the call's fault, and find a host on a machine that fits its placement."""
         intent, call = self._task.intent, self._call
-        if intent.mishap and (error := await intent.mishap.strike(intent.target)):
+        if intent.mishap and (error := await intent.mishap.inject(intent.target)):
             return lambda: self._task.close(failure("error", error))
         return await self._place() if call.placement else self._attempt
 

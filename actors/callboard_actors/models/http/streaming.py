@@ -17,7 +17,7 @@ from ..history import MAX_IMAGES, CallIds, History
 from ..retry import RequestFailure, from_response
 from .body import encode_body
 from .sse import MAX_EVENT_BYTES, EventSplitter
-from .transport import BodyWriter, Response, Transport
+from .transport import BodyWriter, HttpTransport, Response
 
 NO_PARAMETERS = {"type": "object", "properties": {}}
 
@@ -46,7 +46,7 @@ class StreamingClient(ABC):
         self._profile = endpoint.profile(model)
         base, separator, query = endpoint.base_url.partition("?")
         url = self._url(base.rstrip("/")) + separator + query
-        self._transport = Transport(url, self._headers(), endpoint.proxy)
+        self._transport = HttpTransport(url, self._headers(), endpoint.proxy)
         self._refused_efforts: set[str] = set()
 
     @abstractmethod

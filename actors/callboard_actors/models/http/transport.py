@@ -33,7 +33,7 @@ _HEADERS = {
 _BROKEN = (trio.BrokenResourceError, ProtocolError)
 
 
-class Transport:
+class HttpTransport:
     """A pool that posts JSON to `url`. It never queues: each request has its own connection."""
 
     def __init__(self, url: str, headers: dict[str, str], use_proxy: bool | None) -> None:

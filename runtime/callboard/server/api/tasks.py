@@ -62,7 +62,7 @@ async def list_tasks(service: Service, last: PositiveInt | None = None) -> TaskL
     return TaskList(tasks=tasks[-last:] if last else tasks)
 
 
-class CallTree(BaseModel):
+class TaskWithCalls(BaseModel):
     """A task or a call, with all of the calls below it."""
 
     id: str
@@ -78,10 +78,10 @@ class CallTree(BaseModel):
     answer: Any = None
     value: Any = None
     usage: Usage | None = None
-    children: list["CallTree"]
+    children: list["TaskWithCalls"]
 
 
-@api.get("/tasks/{id}", CallTree)
+@api.get("/tasks/{id}", TaskWithCalls)
 async def show_task(service: Service, id: str) -> dict[str, Any]:
     """Show a task and every call below it. Long inputs and values are shortened."""
     return {"answer": None, **await service.runtime.task(id).show()}
