@@ -243,7 +243,7 @@ def _only_open_question(states: dict[str, TaskState], id: str) -> TaskState:
     questions = projections.open_questions(task, never_live)
     if len(questions) > 1:
         ids = ", ".join(question.intent.id for question in questions)
-        raise WrongRequest(f"{id} has {len(questions)} open questions. Name one: {ids}")
+        raise WrongRequest(f"{id} has {len(questions)} open questions. Name one of {ids}.")
     if not questions:
         answered = task.intent.kind == "question" and task.phase is Phase.DONE
         raise WrongRequest(f"{id} {'has been answered' if answered else 'has no open question'}.")

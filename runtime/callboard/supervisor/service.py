@@ -233,7 +233,7 @@ class TaskService(SystemActor):
         root, task = await control.find(store, message.id)
         if (job := task.intent.job) is None:
             kind = task.intent.kind
-            raise WrongRequest(f"{message.id} is a {kind}: name an agent or a flow to replay.")
+            raise WrongRequest(f"{message.id} is a {kind}. Name an agent or a flow to replay.")
         resolution = await store.resolution(job.resolution)
         parts = await store.records(root, message.id)
         return Recording(intent=task.intent, resolution=resolution, parts=parts)
