@@ -102,3 +102,25 @@ def test_any_rows_can_be_read_and_leave_a_consistent_state(events):
         if state.parent and state.phase is not Phase.FAILED:
             assert (state.intent.id in state.parent.children) == (state.outcome is None)
         assert state.status(never_live)[0] not in ("running", "cancelling")
+
+
+def test_a_resume_tells_again_the_statuses_that_a_kill_changed():
+    *before, resume = rows(("root", "limited"), ("tool", "attempt"), ("root", "limited"))
+    projection = EventProjection()
+    for row in before:
+        projection.apply(row)
+    killed = {event["task"]: event["status"] for event in projection.unsupervised()}
+    assert killed == dict.fromkeys(["root", "flow", "tool"], "pending")
+    resumed = {event["task"]: event["status"] for event in projection.apply(resume)}
+    assert resumed == dict.fromkeys(killed, "running")
+
+
+def test_a_question_follows_the_statuses_that_it_causes():
+    projection = EventProjection()
+    *_, events = map(projection.apply, rows(tasks=["root", "flow", "question"]))
+    assert [(event["type"], event.get("status")) for event in events] == [
+        ("call", "waiting"),
+        ("status", "waiting"),
+        ("status", "waiting"),
+        ("question", None),
+    ]

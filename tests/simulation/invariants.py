@@ -132,14 +132,11 @@ def every_task_ends(history, runs, calls):
 
 
 def events_agree_with_the_tree(history, runs, calls):
-    """The rows cannot show that a supervisor was killed, so they may end with work in progress."""
-    unknown = {("running", "pending"), ("cancelling", "cancelled")}
     for events in history.events.values():
         told = {}
         for event in events:
-            if event["type"] in ("started", "call", "question", "status", "finished"):
-                first = "waiting" if event["type"] == "question" else "running"
-                told[event["task"]] = event.get("status", first)
+            if event["type"] in ("started", "call", "status", "finished"):
+                told[event["task"]] = event["status"]
         for id, status in told.items():
-            if status != calls[id]["status"] and (status, calls[id]["status"]) not in unknown:
+            if status != calls[id]["status"]:
                 yield f"the events end with {id} {status}, and the tree has {calls[id]['status']}"

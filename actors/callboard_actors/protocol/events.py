@@ -58,29 +58,38 @@ class CallDescription(TypedDict):
     """A long input is shortened to the start of its text."""
 
 
-class StartedEvent(JournalEvent, CallDescription):
+class CallStatus(TypedDict):
+    """The status that a call has from this event on."""
+
+    status: Status
+    reason: NotRequired[str]
+    """Why the call is not running."""
+    paused: NotRequired[bool]
+    """Present, and true, if the call is a flow that waits to be resumed."""
+
+
+class StartedEvent(JournalEvent, CallDescription, CallStatus):
     """The top-level task was created. This is the first event."""
 
     type: Literal["started"]
 
 
-class CallEvent(JournalEvent, CallDescription):
+class CallEvent(JournalEvent, CallDescription, CallStatus):
     """The task `parent` made a call."""
 
     type: Literal["call"]
     parent: str
     label: str
+    node: NotRequired[str]
+    """The parent's node, if the call runs inside its parent."""
 
 
-class StatusEvent(JournalEvent):
+class StatusEvent(JournalEvent, CallStatus):
     """The status of a call changed. Every change has an event, so a client needs no rules."""
 
     type: Literal["status"]
-    status: Status
     node: NotRequired[str]
-    """The node that the call runs on."""
-    reason: NotRequired[str]
-    """Why the call is not running."""
+    """The node that the call runs on. It is present when an attempt starts."""
 
 
 class TextEvent(TypedDict):

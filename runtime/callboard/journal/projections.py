@@ -8,6 +8,8 @@ from callboard_actors.protocol.chat import Usage
 from callboard_actors.protocol.events import (
     AttemptInfo,
     CallDescription,
+    CallEvent,
+    CallStatus,
     Event,
     JournalEvent,
     QuestionEvent,
@@ -21,7 +23,7 @@ from callboard_bus import Data
 from callboard_bus.codec import decode, pack, unpack
 
 from .records import Row, Transition
-from .state import Phase, TaskState, fold
+from .state import PAUSED, Phase, TaskState, fold, never_live
 
 _PREVIEW = 2000
 """Inputs and values of more than this many bytes are shortened in events and in the tree."""
@@ -176,14 +178,16 @@ class EventProjection:
     def __init__(self) -> None:
         self.position = 0
         """The number of the last row that was applied."""
+        self._time = 0.0
         self._states: dict[str, TaskState] = {}
         """The tasks that can still change. They hold no inputs or values."""
         self._done: set[str] = set()
-        self._told: dict[str, tuple[Status, str]] = {}
+        self._told: dict[str, CallStatus] = {}
+        self._has_limits = False
 
     def apply(self, row: Row) -> list[Event]:
         """Return the events that one row causes. A question is announced even if it is closed."""
-        self.position = row.number
+        self.position, self._time = row.number, row.time
         if row.task in self._done or (row.kind == "intent" and row.task in self._states):
             return []  # A call that is withdrawn as it ends has a second intent.
         if (state := fold([row], self._states).get(row.task)) is None:
@@ -194,8 +198,22 @@ class EventProjection:
         affected = [*reversed(state.family()), *list(state.ancestry())[1:]]
         for task in affected:
             events += self._status_change(task, row.time)
+        if row.kind == "intent" and state.intent.kind == "question":
+            # It comes last, so that the others keep their positions if a watcher leaves it out.
+            events.append({**question_event(state.intent), **about})
         self._forget_values(row, state)
         return events
+
+    def unsupervised(self) -> list[StatusEvent]:
+        """Return the events that correct the statuses of a tree that no supervisor is running.
+
+        A supervisor that is killed writes no row, so the rows alone leave its calls `running`.
+        """
+        return [
+            _status_event(id, self._time, now)
+            for id, task in self._states.items()
+            if id in self._told and (now := _status_of(task, never_live)) != self._told[id]
+        ]
 
     def _own_events(self, row: Row, state: TaskState, about: JournalEvent) -> Iterator[Event]:
         intent, node = state.intent, row.node if state.intent.kind not in STEPS else None
@@ -211,9 +229,16 @@ class EventProjection:
                 yield {"type": "warning", **about, "text": f"A call is waiting {transition.text}."}
             elif transition.name == "warning":
                 yield {"type": "warning", **about, "text": transition.text}
+            elif transition.name == "limited":
+                # A resume records the limits again. A client may hold the statuses that
+                # `unsupervised` gave it, so those calls are told their status again.
+                for event in self.unsupervised() if self._has_limits else ():
+                    del self._told[event["task"]]
+                    yield from self._status_change(self._states[event["task"]], row.time)
+                self._has_limits = True
         elif is_shown(intent):
-            yield from _intent_events(intent, about)
-            self._told[intent.id] = state.status(_seems_live)
+            status = self._told[intent.id] = _status_of(state, _seems_live)
+            yield _intent_event(state, about, status)
         if node is not None:
             self._told.pop(intent.id, None)
             yield from (event | {"node": node} for event in self._status_change(state, row.time))
@@ -222,11 +247,10 @@ class EventProjection:
         id = task.intent.id
         if task.outcome or not is_shown(task.intent):
             return []
-        if (now := task.status(_seems_live)) == self._told.get(id):
+        if (now := _status_of(task, _seems_live)) == self._told.get(id):
             return []
-        status, reason = self._told[id] = now
-        event: StatusEvent = {"type": "status", "task": id, "time": time, "status": status}
-        return [event | {"reason": reason} if reason else event]
+        self._told[id] = now
+        return [_status_event(id, time, now)]
 
     def _forget_values(self, row: Row, state: TaskState) -> None:
         if state.phase is Phase.DONE:
@@ -244,18 +268,31 @@ def _seems_live(task: TaskState) -> bool:
     return task.since > 0 or task.phase is Phase.UNPLACED
 
 
-def _intent_events(intent: Intent, about: JournalEvent) -> Iterator[Event]:
+def _status_of(task: TaskState, is_live: Callable[[TaskState], bool]) -> CallStatus:
+    status, reason = task.status(is_live)
+    if reason == PAUSED:
+        return {"status": status, "reason": reason, "paused": True}
+    return {"status": status, "reason": reason} if reason else {"status": status}
+
+
+def _status_event(id: str, time: float, status: CallStatus) -> StatusEvent:
+    return cast(StatusEvent, {"type": "status", "task": id, "time": time, **status})
+
+
+def _intent_event(state: TaskState, about: JournalEvent, status: CallStatus) -> Event:
+    intent = state.intent
     call: CallDescription = {
         "kind": intent.kind,
         "target": intent.target,
         "input": preview(intent.input),
     }
     if not intent.parent:
-        yield {"type": "started", **about, **call}
-        return
-    yield {"type": "call", **about, "parent": intent.parent, **call, "label": intent.label}
-    if intent.kind == "question":
-        yield {**question_event(intent), **about}
+        return {"type": "started", **about, **call, **status}
+    place = {"parent": intent.parent, "label": intent.label}
+    event = cast(CallEvent, {"type": "call", **about, **place, **call, **status})
+    if intent.kind in STEPS and state.parent:
+        event["node"] = state.parent.node
+    return event
 
 
 def _outcome_events(intent: Intent, outcome: Outcome, about: JournalEvent) -> Iterator[Event]:

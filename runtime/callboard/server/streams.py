@@ -80,11 +80,12 @@ async def _chunks(runtime: Runtime, task: str, position: StreamPosition) -> Asyn
         if batch is None:
             yield ": nothing new\n\n"
             continue
+        if batch.report:
+            last = [*batch.events, result_event(result_from(task, batch.report))]
+            yield "".join(_frame(event, position) for event in last)
+            return
         if chunk := "".join(_frame(event, position) for event in position.advance(batch)):
             yield chunk
-        if batch.report:
-            yield _frame(result_event(result_from(task, batch.report)), position)
-            return
         cursor = batch.cursor
 
 

@@ -164,7 +164,7 @@ class Batch(Data):
     """The row of each event. For a `text` or a `gap`, the last piece of text that it covers."""
     cursor: Cursor
     report: TaskReport | None = None
-    """It is set only in the last batch."""
+    """It is set only in the last batch, whose events come from no row and have no `numbers`."""
 
 
 class Watch(TaskRequest, Message[Batch]):

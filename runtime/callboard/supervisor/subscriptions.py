@@ -109,8 +109,9 @@ class Watcher:
                 if batch.cursor != cursor:
                     return batch
                 if over and self._tree is tree and (tree is None or version == tree.version):
+                    events = [] if tree else projection.unsupervised()
                     report = await self.report()
-                    return batch.model_copy(update={"report": report})
+                    return batch.model_copy(update={"events": events, "report": report})
                 if tree and version == tree.version:
                     await self._wait_for_change(tree)
                     await trio.sleep(_PAUSE)

@@ -84,6 +84,7 @@ def test_nothing_is_hidden():
 async def test_a_reply_is_shown_whole_and_once(stream, answer, shown):
     console = Console(file=io.StringIO())
     turn, about = LiveTurn(console, deque(), ""), {"time": 0, "input": "", "target": "t"}
+    about["status"] = "running"
     async with turn.open():
         turn.show({"type": "started", "task": "a", "kind": "agent", **about})
         call = {"type": "call", "task": "m", "parent": "a", "kind": "model", "label": ""}

@@ -7,6 +7,7 @@ from callboard.cli.display.call_tree import CallTree
 def build_tree(calls):
     """The tree of a root and `calls`, each a choice of parent and the status that it ends with."""
     tree, about = CallTree(), {"kind": "flow", "target": "f", "input": None, "time": 0}
+    about["status"] = "running"
     tree.apply({"type": "started", "task": "0", **about})
     for id, (parent, status) in enumerate(calls, 1):
         tree.apply(

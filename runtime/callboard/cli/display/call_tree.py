@@ -45,7 +45,7 @@ class CallNode:
     subject: str
     started: float
     parent: CallNode | None
-    status: str = "pending"
+    status: str
     node: str = ""
     ended: float | None = None
     outcome: str = ""
@@ -84,7 +84,7 @@ class CallTree:
         if event["type"] == "status":
             call.status, call.node = event["status"], event.get("node", call.node)
             call.ended, call.outcome = None, ""
-            if call.kind not in ("agent", "subagent", "flow"):
+            if "node" in event and call.kind not in ("agent", "subagent", "flow"):
                 call.started = event["time"]
         elif event["type"] == "text":
             text = event["text"]
@@ -94,21 +94,21 @@ class CallTree:
         return call
 
     def _add(self, event: StartedEvent | CallEvent) -> CallNode:
-        parent, kind = self.root, event["kind"]
+        parent, kind, node = self.root, event["kind"], ""
         name = "model" if kind == "model" else brief(event["target"], 40)
         if event["type"] == "call":
-            parent = self._calls.get(event["parent"], self.root)
+            parent, node = self._calls.get(event["parent"], self.root), event.get("node", "")
             if event["label"] and kind != "model":
                 name = f"{brief(event['label'], 30)}: {name}"
+        about = subject(kind, event["input"])
         call = CallNode(
-            event["task"], kind, name, subject(kind, event["input"]), event["time"], parent
+            event["task"], kind, name, about, event["time"], parent, event["status"], node
         )
         self._calls[call.id] = call
         if parent is None:
             self.root = call
-            return call
-        parent.children[call.id] = call
-        call.status, call.node = _infer_initial_status(kind, parent)
+        else:
+            parent.children[call.id] = call
         return call
 
     def _finish(self, call: CallNode, event: FinishedEvent) -> None:
@@ -143,13 +143,6 @@ class CallTree:
         hidden = set(islice(done, len(rows) - height + 1))
         kept = [row for i, row in enumerate(rows) if i not in hidden][: height - 1]
         return [kept[0], TreeRow("├─ ", None, "more calls than fit here"), *kept[1:]]
-
-
-def _infer_initial_status(kind: str, parent: CallNode) -> tuple[str, str]:
-    """Return the status and the node of a new call, which its `call` event does not carry."""
-    if kind in ("model", "step"):  # These run inside their parent.
-        return "running", parent.node
-    return "waiting" if kind == "question" else "pending", ""
 
 
 def _rows(call: CallNode, guide: str, indent: str) -> Iterator[TreeRow]:

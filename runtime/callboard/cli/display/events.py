@@ -64,7 +64,7 @@ class LogDisplay(Display):
             return
         if event["type"] == "finished":
             note(_line(call, call.outcome if call.parent else ""))
-        elif "node" in event or event["type"] == "question":
+        elif event["type"] == "question" or (event["type"] == "status" and "node" in event):
             note(_line(call, call.subject))
         elif event["type"] == "event" or event["type"] == "view":
             note(f"  {call.name}: {brief(event['data'])}")

@@ -41,20 +41,27 @@ interface BaseEvent {
   time: number;
 }
 
-export interface CallEvent extends BaseEvent {
+/** The status that a call has from this event on. */
+export interface CallStatus {
+  status: Status;
+  reason?: string;
+  /** True for a flow that waits to be resumed. */
+  paused?: boolean;
+}
+
+export interface CallEvent extends BaseEvent, CallStatus {
   type: "started" | "call";
   parent?: string;
   kind: string;
   target: string;
   label?: string;
   input: unknown;
+  node?: string;
 }
 
-export interface StatusEvent extends BaseEvent {
+export interface StatusEvent extends BaseEvent, CallStatus {
   type: "status";
-  status: Status;
   node?: string;
-  reason?: string;
 }
 
 export interface TextEvent extends BaseEvent {

@@ -35,7 +35,7 @@ export function taskControls(run) {
 
   /** @param {Call} call */
   function update(call) {
-    const status = run.statusOf(call);
+    const { status } = call;
     const isUnfinished = ["pending", "running", "waiting"].includes(status);
     const isFlow = FLOW_KINDS.has(call.kind);
     const isIdleRoot = call === run.root && Boolean(run.result);

@@ -147,7 +147,7 @@ function callRow(run, call) {
 
   function update() {
     const isAnswered = call.kind === "question" && call.status === "done";
-    setStatusIcon(icon, run.statusOf(call));
+    setStatusIcon(icon, call.status);
     setText(summary, callSummary(call));
     setText(time, isAnswered ? `→ ${formatAnswer(call.value)}` : run.formatElapsed(call));
   }
@@ -197,7 +197,7 @@ function turnFooter(run) {
       tokens > 0 && formatCount(tokens, "token"),
       cost > 0 && `$${cost.toFixed(cost < 1 ? 4 : 2)}`,
     ];
-    setStatusIcon(icon, run.statusOf(root));
+    setStatusIcon(icon, root.status);
     setText(label, statusLabel(run, root, questionCount));
     setText(statistics, parts.filter(Boolean).join(" · "));
     controls.update(root);
@@ -212,9 +212,9 @@ function turnFooter(run) {
  * @param {number} questionCount
  */
 function statusLabel(run, root, questionCount) {
-  const status = run.statusOf(root);
+  const { status } = root;
   if (status === "pending") return run.result ? "Interrupted" : "Queued";
-  if (status === "waiting" && root.paused) return "Stopped";
+  if (root.paused) return "Stopped";
   if (status === "waiting" && questionCount)
     return `Waiting for ${formatCount(questionCount, "answer")}`;
   return status[0].toUpperCase() + status.slice(1);

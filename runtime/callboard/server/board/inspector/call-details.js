@@ -43,7 +43,7 @@ export function callDetails(run, call) {
   }
 
   function update() {
-    const status = run.statusOf(call);
+    const { status } = call;
     const parts = [call.kind, status, call.node, run.formatElapsed(call), call.id];
     setStatusIcon(icon, status);
     setText(metadata, parts.filter(Boolean).join(" · "));

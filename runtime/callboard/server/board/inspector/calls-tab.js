@@ -57,7 +57,7 @@ export function callsTab(run) {
     function update() {
       setAttribute(el, "aria-expanded", call.children.length ? String(!collapsed.has(call)) : null);
       setAttribute(el, "aria-selected", String(call.id === selectedId));
-      setStatusIcon(icon, run.statusOf(call));
+      setStatusIcon(icon, call.status);
       setText(summary, callSummary(call));
       setText(node, call.node);
       setText(time, run.formatElapsed(call));
@@ -96,7 +96,7 @@ export function callsTab(run) {
     const matches = new Set();
     const query = search.value.trim().toLowerCase();
     for (const call of run.calls.values()) {
-      if (!FILTERS[filter.value](run.statusOf(call))) continue;
+      if (!FILTERS[filter.value](call.status)) continue;
       if (query && !`${callName(call)} ${callSummary(call)}`.toLowerCase().includes(query))
         continue;
       /** @type {Call | undefined} */

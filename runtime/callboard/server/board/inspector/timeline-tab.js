@@ -208,7 +208,7 @@ function drawSpans(canvas, spans, { trackHeight, height, range: { from, to }, co
     const left = xAt(span.from);
     const top = track * trackHeight;
     const length = Math.max(2, xAt(span.to) - left - 1);
-    const statusColour = call.status && colours[call.status === "lost" ? "failed" : call.status];
+    const statusColour = colours[call.status === "lost" ? "failed" : call.status];
     context.fillStyle =
       call.id === selectedId ? colours.selected : (statusColour ?? colours[call.kind]);
     context.fillRect(left, top, length, trackHeight - gap);

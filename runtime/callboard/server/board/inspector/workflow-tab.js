@@ -25,7 +25,7 @@ const MAX_WORKFLOWS = 5;
 export function workflowTab(run) {
   const el = h("div.scroll");
   /** @type {(workflows: Call[]) => void} */
-  const renderGraphs = listRenderer(el, (workflow) => workflowGraph(run, workflow));
+  const renderGraphs = listRenderer(el, workflowGraph);
 
   /** Shows the latest workflows, and the one that contains the selected call. */
   function update() {
@@ -42,10 +42,9 @@ export function workflowTab(run) {
 }
 
 /**
- * @param {Run} run
  * @param {Call} workflow
  */
-function workflowGraph(run, workflow) {
+function workflowGraph(workflow) {
   const el = h("div.graph");
   /** @type {ReturnType<typeof stepBox>[]} */
   let boxes = [];
@@ -62,7 +61,7 @@ function workflowGraph(run, workflow) {
     }
     const { positionOf, width, height } = layOutSteps(steps);
     edges = pairs.map(([from, to]) => ({ from, el: arrow(positionOf(from), positionOf(to)) }));
-    boxes = steps.map((step) => stepBox(run, step, positionOf(step.id)));
+    boxes = steps.map((step) => stepBox(step, positionOf(step.id)));
     const arrows = edges.map((edge) => edge.el);
     const buttons = boxes.map((box) => box.el);
     const background = svg("svg", { width, height, "aria-hidden": "true" }, arrows);
@@ -131,11 +130,10 @@ function arrow({ x: x1, y: top }, { x: x2, y: y2 }) {
 }
 
 /**
- * @param {Run} run
  * @param {WorkflowStep} step
  * @param {Point} position
  */
-function stepBox(run, { id, target, description }, { x, y }) {
+function stepBox({ id, target, description }, { x, y }) {
   const icon = statusIcon();
   const subtitle = h("small");
   const el = h("button.step", { title: description || id }, icon, h("b", {}, id), subtitle);
@@ -148,7 +146,7 @@ function stepBox(run, { id, target, description }, { x, y }) {
    */
   function update(call, workflowHasEnded) {
     const statusWithoutCall = workflowHasEnded ? "skipped" : "pending";
-    const status = call ? run.statusOf(call) : statusWithoutCall;
+    const status = call ? call.status : statusWithoutCall;
     setStatusIcon(icon, status);
     setText(subtitle, status === "skipped" ? status : target);
     setAttribute(el, "data-status", status);

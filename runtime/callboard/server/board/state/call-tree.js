@@ -19,9 +19,8 @@ import { getOwn } from "../lib/json.js";
  * @property {string} node
  * @property {number} started
  * @property {number | null} ended
- * @property {api.Status} [status] The last status that an event reported. To display a status, use
- *   `CallTree.statusOf`.
- * @property {string} [reason] Why the call is waiting.
+ * @property {api.Status} status
+ * @property {string} [reason] Why the call is not running.
  * @property {boolean} [paused]
  * @property {string} streamedText
  * @property {unknown} [value]
@@ -29,8 +28,6 @@ import { getOwn } from "../lib/json.js";
  */
 
 export const FLOW_KINDS = new Set(["agent", "subagent", "flow"]);
-/** The kinds of calls that run inside their parent, on the parent's node. */
-const INLINE_KINDS = new Set(["model", "step"]);
 
 export class CallTree {
   /**
@@ -57,13 +54,10 @@ export class CallTree {
   version = 0;
   /** @type {Map<string, api.QuestionEvent>} */
   #unanswered = new Map();
-  /** @type {Map<Call, api.Status> | null} */
-  #statuses = null;
 
   /** @param {api.TaskEvent} event */
   apply(event) {
     this.version++;
-    this.#statuses = null;
     this.result = event.type === "result" ? event : null;
     const call = this.calls.get(event.task);
     if (event.type === "started" || event.type === "call") this.#addCall(event);
@@ -75,7 +69,7 @@ export class CallTree {
     else if (event.type === "text" && call && !call.ended) {
       call.streamedText = event.text === null ? "" : call.streamedText + event.text;
     } else if (event.type === "finished" && call) {
-      call.status = event.status;
+      setStatus(call, event);
       call.error = event.error;
       call.ended = event.time;
       call.value = event.answer ?? event.value;
@@ -85,7 +79,8 @@ export class CallTree {
   }
 
   /** @param {api.CallEvent} event */
-  #addCall({ task: id, parent: parentId = "", kind, target, label, input, time }) {
+  #addCall(event) {
+    const { task: id, parent: parentId = "", kind, target, label, input, node = "", time } = event;
     const parent = this.calls.get(parentId);
     /** @type {Call} */
     const call = {
@@ -97,7 +92,10 @@ export class CallTree {
       target,
       label,
       input,
-      node: parent && INLINE_KINDS.has(kind) ? parent.node : "",
+      node,
+      status: event.status,
+      reason: event.reason,
+      paused: event.paused,
       started: time,
       ended: null,
       streamedText: "",
@@ -110,16 +108,8 @@ export class CallTree {
 
   /** Returns the questions that can still be answered. */
   openQuestions() {
-    return [...this.#unanswered.values()].filter(({ task }) => {
-      const call = this.calls.get(task);
-      return call && this.statusOf(call) !== "cancelled";
-    });
-  }
-
-  /** @param {Call} call */
-  statusOf(call) {
-    this.#statuses ??= inferStatuses(this, this.#unanswered);
-    return this.#statuses.get(call) ?? call.status ?? "pending";
+    const questions = [...this.#unanswered.values()];
+    return questions.filter(({ task }) => this.calls.get(task)?.status === "waiting");
   }
 
   /**
@@ -127,7 +117,7 @@ export class CallTree {
    * @param {Call} call
    */
   endTimeOf(call) {
-    return call.ended ?? (this.statusOf(call) === "running" ? Date.now() / 1000 : null);
+    return call.ended ?? (call.status === "running" ? Date.now() / 1000 : null);
   }
 
   /** @param {Call} call */
@@ -138,54 +128,25 @@ export class CallTree {
 }
 
 /**
- * Infers the status of each unfinished call, because events do not report every change of status.
- * All of the board's status rules are in this function.
- * @param {CallTree} tree
- * @param {Map<string, unknown>} unanswered The unanswered questions, by id.
+ * @param {Call} call
+ * @param {api.CallStatus} event
  */
-function inferStatuses({ calls, root, result }, unanswered) {
-  // A call is abandoned if an ancestor has ended. A failed ancestor does not count: it can resume.
-  const abandoned = new Set();
-  for (const call of calls.values()) {
-    const { parent } = call;
-    if (abandoned.has(parent) || (parent?.ended && parent.status !== "failed")) abandoned.add(call);
-  }
-
-  // A call is blocked if it is or contains an open question, and has no other work in progress.
-  const hasQuestion = new Set();
-  const blocked = new Set();
-  for (const call of [...calls.values()].reverse()) {
-    if (hasQuestion.has(call) || (unanswered.has(call.id) && !abandoned.has(call))) {
-      hasQuestion.add(call.parent);
-      if (call.children.every((child) => child.ended || blocked.has(child))) blocked.add(call);
-    }
-  }
-
-  /** @type {(call: Call) => api.Status} */
-  const infer = (call) => {
-    if (abandoned.has(call)) return "cancelled";
-    if (call === root && result) return result.status;
-    if (!call.status && call.kind === "question") return "waiting";
-    const status = call.status ?? (INLINE_KINDS.has(call.kind) ? "running" : "pending");
-    if (status !== "running" && status !== "pending") return status;
-    if (blocked.has(call)) return "waiting";
-    return result ? "pending" : status;
-  };
-  const unfinished = [...calls.values()].filter((call) => !call.ended);
-  return new Map(unfinished.map((call) => [call, infer(call)]));
+function setStatus(call, { status, reason, paused }) {
+  call.status = status;
+  call.reason = reason;
+  call.paused = paused;
 }
 
 /**
  * @param {Call} call
  * @param {api.StatusEvent} event
  */
-function applyStatusEvent(call, { status, node, reason, time }) {
-  call.status = status;
-  call.reason = reason;
+function applyStatusEvent(call, event) {
+  const { node, time } = event;
+  setStatus(call, event);
   call.node = node ?? call.node;
   call.ended = null;
   call.error = "";
-  call.paused = status === "waiting" ? !reason : call.paused && status !== "pending";
   // The duration of a call does not include the time that it spent in a queue.
   if (node && !FLOW_KINDS.has(call.kind)) call.started = time;
 }
@@ -197,11 +158,12 @@ export function callName({ kind, label, target }) {
 }
 
 /**
- * Returns one line that describes a call: its error, its reply or its input.
+ * Returns one line that describes a call: its error, why it waits, its reply or its input.
  * @param {Call} call
  */
 export function callSummary(call) {
-  if (call.error || call.reason) return oneLine(call.error || call.reason);
+  if (call.error) return oneLine(call.error);
+  if (call.reason && call.kind !== "question") return oneLine(call.reason);
   if (call.kind === "model") return oneLine(call.value ?? call.streamedText.slice(-160));
   if (call.target === "workflow") return oneLine(getOwn(call.input, "task"));
   call.inputSummary ??= oneLine(call.kind === "question" ? getOwn(call.input, "text") : call.input);

@@ -15,6 +15,15 @@ class Scene(Flow):
         return f"It is {colour}."
 
 
+class Act(Flow):
+    """Run a scene as a flow below this one."""
+
+    id = "act"
+
+    async def forward(self, task, ctx):
+        return (await ctx.call("scene")).answer
+
+
 class Order(BaseModel):
     name: str
     seats: int
