@@ -1,7 +1,6 @@
 """Simulated processes, each a trio task that runs a real `System`."""
 
 import signal
-from contextlib import suppress
 from contextvars import Context, ContextVar
 from itertools import count
 
@@ -11,8 +10,7 @@ from callboard import Runtime
 from callboard.supervisor.open_journals import JournalRegistry
 from callboard_actors.core import Node, System
 from callboard_actors.core.bootstrap import supervising
-from callboard_actors.core.messages import NodeReady
-from callboard_bus import CallboardError
+from callboard_actors.core.nodes.main import serve_supervisor
 from tests.simulation.disk import Disk
 from tests.simulation.network import Network, SimulatedTransport
 
@@ -142,10 +140,7 @@ async def _run_node(process, config):
     await trio.sleep(0.01 * process.world.random.random())
     system = process.new_system(config.node, config.nodes)
     async with system.online(f"ipc://{process.pid}", config.supervisor):
-        with suppress(CallboardError):
-            await system.supervisor.ask(NodeReady(serial=config.serial, address=system.address))
-            await system.supervisor_lost.wait()
-        process.kill()
+        await serve_supervisor(system, config, process.kill)
 
 
 class World:

@@ -31,6 +31,7 @@ def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "--seed", "17"]
     environment = os.environ | {"PYTHONHASHSEED": "random"}
     run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True)
+    simulate(16)  # Nothing may carry over from one seed to the next.
     assert run.stdout.decode().splitlines() == simulate(17).notes
 
 

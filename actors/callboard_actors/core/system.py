@@ -98,6 +98,8 @@ class System:
         self.unavailable: set[str] = set()
         """The addresses of draining and removed nodes, which must get no new messages."""
         self.supervisor_lost = trio.Event()
+        self.on_supervisor_lost: Callable[[], None] = lambda: None
+        """Called as soon as the link to the supervisor breaks, before any other code runs."""
         self._services: dict[str, Ref[Any]] = {}
         self._attached: dict[object, Any] = {}
 
@@ -272,3 +274,4 @@ class System:
     def link_lost(self, address: str) -> None:
         if address == self.supervisor.address:
             self.supervisor_lost.set()
+            self.on_supervisor_lost()

@@ -15,7 +15,7 @@ from callboard_bus import CallboardError
 from callboard_bus.codec import pack, unpack
 
 from ..config import remote
-from ..core import ActorLost, SystemActor, handler
+from ..core import ActorLost, System, SystemActor, handler
 from ..execution.loader import load
 from ..execution.serialization import text_of
 from ..protocol.messages import (
@@ -39,8 +39,6 @@ from .transcript import COMPACT, earlier_messages
 
 _POLL_SECONDS = 0.1
 _MAX_CACHED_RESOLUTIONS = 256
-_resolutions: OrderedDict[str, Resolution] = OrderedDict()
-"""A cache by checksum. A checksum identifies the content, so a node's actors can share it."""
 
 
 class FlowRunner(SystemActor):
@@ -64,7 +62,8 @@ class FlowRunner(SystemActor):
         records.clear()
         self._live = trio.lowlevel.current_task(), recorder
         try:
-            return await _run_attempt(run, recorder, await _get_resolution(run))
+            resolution = await self.system.attached(_Resolutions).get(run)
+            return await _run_attempt(run, recorder, resolution)
         finally:
             self._live = None
             # The reply travels on a different link from the records, and must not overtake them.
@@ -103,17 +102,23 @@ class SubagentFlowRunner(FlowRunner):
     kind = "subagent"
 
 
-async def _get_resolution(run: RunFlow) -> Resolution:
-    assert run.intent.job is not None
-    checksum = run.intent.job.resolution
-    if checksum not in _resolutions:
-        found = await run.task_supervisor.ask(GetResolution(token=run.token, checksum=checksum))
-        if remote.remote:
-            await trio.to_thread.run_sync(_fetch_code, remote.remote, found, abandon_on_cancel=True)
-        _resolutions[checksum] = found
-        if len(_resolutions) > _MAX_CACHED_RESOLUTIONS:
-            _resolutions.popitem(last=False)
-    return _resolutions[checksum]
+class _Resolutions:
+    """The resolutions that a node has fetched. A checksum identifies one, so runners share them."""
+
+    def __init__(self, system: System) -> None:
+        self._cached: OrderedDict[str, Resolution] = OrderedDict()
+
+    async def get(self, run: RunFlow) -> Resolution:
+        assert run.intent.job is not None
+        checksum = run.intent.job.resolution
+        if (found := self._cached.get(checksum)) is None:
+            found = await run.task_supervisor.ask(GetResolution(token=run.token, checksum=checksum))
+            if access := remote.remote:
+                await trio.to_thread.run_sync(_fetch_code, access, found, abandon_on_cancel=True)
+            self._cached[checksum] = found
+            if len(self._cached) > _MAX_CACHED_RESOLUTIONS:
+                self._cached.popitem(last=False)
+        return found
 
 
 def _fetch_code(access: remote.RemoteAccess, resolution: Resolution) -> None:

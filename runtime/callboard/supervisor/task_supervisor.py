@@ -21,6 +21,7 @@ import trio
 
 from callboard_actors.core import SystemActor, handler
 from callboard_actors.core.actor import inline_handler
+from callboard_actors.core.messages import STOP_GRACE
 from callboard_actors.protocol.messages import (
     TASK_SERVICE,
     AbandonCall,
@@ -112,7 +113,8 @@ class TaskSupervisor(SystemActor):
     async def on_stop(self) -> None:
         """If this actor is stopped before its task has ended, leave the task resumable."""
         self._tree.root.end(None)
-        await self._tree.root.wait_closed()
+        with trio.move_on_after(STOP_GRACE / 2):  # `lifespan` still waits for the runners to stop.
+            await self._tree.root.wait_closed()
 
     async def _supervise(self) -> None:
         tree, root = self._tree, self._tree.root

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import trio
@@ -52,14 +53,27 @@ def run_node(config: NodeConfig, tag: str) -> None:
 
 
 async def _serve(config: NodeConfig, tag: str) -> None:
+    def exit_now() -> None:
+        reap({os.getpid(): tag})  # The fork server cannot do this if it was killed too.
+        os._exit(1)
+
     system: System = imports.find(config.system)(config.node, config.nodes)
     keys = config.credential and KeyPair.generate()
     async with system.online(
         config.listen, config.supervisor, keys, config.credential, config.folder
     ):
         system.bus.admit(config.admitted)
-        with suppress(CallboardError):
-            await system.supervisor.ask(NodeReady(serial=config.serial, address=system.address))
-            await system.supervisor_lost.wait()
-        reap({os.getpid(): tag})  # The fork server cannot do this if it was killed too.
-        os._exit(1)
+        await serve_supervisor(system, config, exit_now)
+
+
+async def serve_supervisor(system: System, config: NodeConfig, exit: Callable[[], None]) -> None:
+    """Report to the supervisor, and call `exit` at the moment when the link to it breaks.
+
+    Messages are lost with a link. If a flow ran even one step further, it could open a new link and
+    record a call that follows from records which never arrived. No replay could reach that call.
+    """
+    system.on_supervisor_lost = exit
+    with suppress(CallboardError):
+        await system.supervisor.ask(NodeReady(serial=config.serial, address=system.address))
+        await trio.sleep_forever()
+    exit()
