@@ -194,7 +194,10 @@ class CommandSpec(Data):
 
 
 class CatalogSpec(Data):
-    """An A2UI catalog."""
+    """A plugin's catalog of the components that surfaces may use, in the A2UI format.
+
+    `ctx.resolution.catalogs` lists those of an agent. `file` is the catalog's JSON file.
+    """
 
     id: str
     plugin: str

@@ -14,7 +14,10 @@ class InvalidArguments(Refusal):
 
 
 class ToolResult(Data):
-    """A tool host's reply: the value of a call, or its error."""
+    """The result of a tool call. Return one to give flows a value and the model a different text.
+
+    return ToolResult(value=rows, text=f"Found {len(rows)} rows.")
+    """
 
     value: Any = None
     text: str | None = None

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Unpack
 
 import trio
 
-from ..formatting.hints import exit_status, how_to_answer, next_steps
+from ..formatting.exit_status import exit_status
+from ..formatting.hints import how_to_answer, next_steps
 from ..formatting.text import count
 from .display.events import Display, choose_display
 from .output import note, print_json, print_value

@@ -73,7 +73,8 @@ def call(
 ) -> int:
     """Call a tool and print its value. Hooks apply; approval does not, since you chose the call."""
     from ..client.options import resolution_of
-    from ..formatting.hints import exit_status, next_steps
+    from ..formatting.exit_status import exit_status
+    from ..formatting.hints import next_steps
     from .display.events import Display
     from .follow import show_events
     from .tool_flow import CallTool

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from .exit_status import DONE, FAILED, INTERRUPTED, USAGE_ERROR, WAITING
+from .exit_status import WAITING, exit_status
 from .text import command
 
 if TYPE_CHECKING:
@@ -35,15 +35,6 @@ def how_to_answer(question: QuestionEvent) -> str:
     answer = command(f"tasks answer {question['task']} VALUE")
     accepted = f"  # {choices(question)}" if choices(question) else ""
     return f"{question_text(question)}\n  {answer}{accepted}"
-
-
-def exit_status(result: ResultEvent) -> int:
-    """Return the exit status of a command whose task ended with `result`."""
-    if result["status"] == "done":
-        return DONE
-    if result["status"] in ("failed", "lost"):
-        return USAGE_ERROR if "misconfigured" in result["details"] else FAILED
-    return WAITING if result["status"] == "waiting" and result["questions"] else INTERRUPTED
 
 
 def next_steps(result: ResultEvent) -> Iterator[str]:

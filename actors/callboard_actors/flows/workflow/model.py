@@ -28,6 +28,8 @@ class WorkflowError(FlowOutcome, ValueError):
 
 
 class Step(Data, extra="forbid"):
+    """One call of a workflow, which starts once the steps that it depends on have finished."""
+
     id: str
     """The name of the step: lower case letters, digits, `-` and `_`, and not `task`."""
     target: str
@@ -68,7 +70,10 @@ class Step(Data, extra="forbid"):
 
 
 class Workflow(Data):
-    """Raises `WorkflowError` for a duplicate id, an unknown step or a cycle."""
+    """A flow that is written as data: steps that run as soon as their inputs are ready.
+
+    Creating one raises `WorkflowError` for a duplicate id, an unknown step or a cycle.
+    """
 
     steps: tuple[Step, ...]
 

@@ -14,8 +14,7 @@ from callboard_bus.errors import unwrap_group
 from ...client.error_codes import UsageError, describe_error
 from ...client.options import RunOptions
 from ...client.task import Task
-from ...formatting.exit_status import DONE
-from ...formatting.hints import exit_status
+from ...formatting.exit_status import DONE, exit_status
 from ...formatting.text import command
 from ...plugins.slash_commands import expand_command
 from . import commands
