@@ -1,4 +1,4 @@
-"""One journal's files: ownership, damage, large values, deletion and the overflow file."""
+"""One journal's files: ownership, damage, large values, deletion and the disk reserve."""
 
 import shutil
 import sqlite3
@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callboard import JournalError
+from callboard.journal.disk_reserve import SIZE, DiskReserve
 from callboard.journal.files import JournalFiles, path_of
 from callboard.journal.lock import Locked
-from callboard.journal.overflow import SIZE, OverflowFile
 from callboard.journal.records import Row
 from callboard.journal.schema import LARGE
 from callboard.journal.store import Journal
@@ -75,6 +75,8 @@ async def test_a_read_sees_rows_that_are_not_yet_committed():
 
 async def test_a_log_that_is_cut_anywhere_loses_whole_commits_and_takes_new_ones():
     journal, written = open_journal(), [bytes([n]) * 3000 for n in range(6)]
+    journal.require_writable()
+    head = path_of(journal.id, ".head").read_bytes()  # As a power cut may leave it.
     async with trio.open_nursery() as nursery:
         nursery.start_soon(journal.write)
         for body in written:
@@ -85,6 +87,7 @@ async def test_a_log_that_is_cut_anywhere_loses_whole_commits_and_takes_new_ones
     for cut in [*range(0, len(log), 4999), len(log)]:
         shutil.copy(journal.path, path_of(f"cut{cut}", ".db"))
         path_of(f"cut{cut}", ".db-wal").write_bytes(log[:cut])
+        path_of(f"cut{cut}", ".head").write_bytes(head)
         torn = open_journal(f"cut{cut}")
         torn.append("mark", "", "", "", b"next")
         *found, last = await bodies(torn)
@@ -116,6 +119,20 @@ async def test_commits_that_a_damaged_log_has_lost_are_noticed(harm):
     for _ in range(2):  # SQLite repairs the log when it is first opened.
         with pytest.raises(JournalError, match="is damaged: 20 rows were committed, and only"):
             open_journal("copy")
+
+
+async def test_a_copy_of_the_database_alone_opens_only_if_it_had_been_closed():
+    journal = open_journal()
+    await commit_each(journal, [("mark", "", "", "", b"row")])
+    shutil.copy(journal.path, path_of("open", ".db"))
+    await journal.close()
+    shutil.copy(journal.path, path_of("closed", ".db"))
+    for _ in range(2):
+        with pytest.raises(JournalError, match="is damaged: it was not closed"):
+            open_journal("open")
+    copy = open_journal("closed")
+    assert await bodies(copy) == [b"row"]
+    await copy.close()
 
 
 @pytest.mark.parametrize("text", [b"small body", b"large value", b"some-task"])
@@ -194,7 +211,7 @@ async def test_text_that_sqlite_cannot_hold_is_refused_before_it_is_added():
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from([1, SIZE // 3, SIZE])), max_size=20))
 def test_the_reserve_keeps_no_task_that_began_after_a_missing_row(tmp_path_factory, draws):
-    reserve, rows = OverflowFile(tmp_path_factory.getbasetemp() / "reserve"), []
+    reserve, rows = DiskReserve(tmp_path_factory.getbasetemp() / "reserve"), []
     reserve.set_aside()
     for number, (task, size) in enumerate(draws):
         kind = "outcome" if any(row.task == str(task) for row in rows) else "intent"

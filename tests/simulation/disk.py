@@ -35,20 +35,20 @@ class Disk:
 
 
 class StoredJournal:
-    """What survives a crash: the committed transactions, the head, and the overflow rows."""
+    """What survives a crash: the committed transactions, the head, and the reserved rows."""
 
     def __init__(self):
         self.db = sqlite3.connect(":memory:", isolation_level=None)
-        self.head, self.overflow, self.holder = 0, [], None
+        self.head, self.reserve, self.holder = 0, [], None
 
 
 class SimulatedFiles:
-    """Stands in for `JournalFiles`, and for the connection, lock and overflow file in it."""
+    """Stands in for `JournalFiles`, and for the connection, lock and disk reserve in it."""
 
     def __init__(self, disk, id, stored, process):
         self.id, self.path = id, Path(f"/nonexistent/{id}.db")
-        self.lock = self.overflow = self
-        self.owner = LockOwner()
+        self.lock = self.reserve = self
+        self.owner, self.had_log = LockOwner(), True
         self._disk, self._stored, self._process = disk, stored, process
         stored.holder = self
         process.files.append(self)
@@ -62,7 +62,7 @@ class SimulatedFiles:
         if self._is_held:
             db, self._stored.holder = self._stored.db, None
             db.rollback()
-            db.executescript("DROP VIEW IF EXISTS temp.rows; DROP TABLE IF EXISTS temp.overflow")
+            db.executescript("DROP VIEW IF EXISTS temp.rows; DROP TABLE IF EXISTS temp.reserved")
 
     # The database
 
@@ -97,17 +97,17 @@ class SimulatedFiles:
     def sign(self, control_address, mailbox):
         self.owner = LockOwner(socket.gethostname(), self._process.pid, control_address, mailbox)
 
-    # The overflow file
+    # The disk reserve
 
     def rows(self):
-        return list(self._stored.overflow)
+        return list(self._stored.reserve)
 
     def keep(self, rows):
         if self._is_held:
-            self._stored.overflow += rows
+            self._stored.reserve += rows
 
     def set_aside(self):
         if self._is_held:
-            self._stored.overflow = []
+            self._stored.reserve = []
 
     remove = set_aside

@@ -187,6 +187,24 @@ async def test_the_runtimes_supervision_governs_flows(how, tmp_path):
         assert (await (await task.resume()).wait()).answer == "through"
 
 
+async def test_each_attempt_says_why_it_ended_early(tmp_path):
+    async with callboard.open_runtime() as runtime:
+        task = await start_gated(runtime, tmp_path, "look")
+        await task.stop()
+        await task.resume()
+
+        async def has_restarted():
+            return len((await task.show())["attempts"]) == 2
+
+        await eventually(has_restarted)
+    (tmp_path / "open").touch()
+    async with callboard.open_runtime() as runtime:
+        task = await runtime.resume(task.id, tools=TOOLS)
+        await task.wait()
+        errors = [attempt["error"] for attempt in (await task.show())["attempts"]]
+    assert errors == ["it was stopped", "it was interrupted", ""]
+
+
 async def test_stopping_a_tasks_supervisor_leaves_the_task_resumable(tmp_path):
     async with callboard.open_runtime() as runtime:
         task = await start_gated(runtime, tmp_path, "look")

@@ -19,7 +19,7 @@ SIZE = 256 * 1024
 _HEADER = struct.Struct("<II")
 
 
-class OverflowFile:
+class DiskReserve:
     """A fixed amount of space, filled with rows that each have a length and a checksum."""
 
     def __init__(self, path: Path) -> None:

@@ -18,8 +18,8 @@ import trio
 
 from callboard_actors.config.home import state_dir
 
+from .disk_reserve import DiskReserve
 from .lock import OwnerLock
-from .overflow import OverflowFile
 from .records import UnknownTask
 
 _SUFFIXES = (".db", ".db-wal", ".db-journal", ".head", ".reserve", ".index", ".lock")
@@ -57,8 +57,10 @@ class JournalFiles:
             _require(id)
         self.id = id or secrets.token_hex(5)
         self.path = path_of(self.id, ".db")
-        self.overflow = OverflowFile(self.path.with_suffix(".reserve"))
+        self.reserve = DiskReserve(self.path.with_suffix(".reserve"))
         self.lock = OwnerLock(self.path.with_suffix(".lock"))
+        self.had_log = _size(self.path.with_suffix(".db-wal")) > 0
+        """Whether there was a write-ahead log before the database was opened."""
         self._head: int | None = None
         self._commit_time = 0.0
         self._thread = trio.CapacityLimiter(1)
@@ -86,8 +88,8 @@ class JournalFiles:
         db.execute("COMMIT")
         self._commit_time += (time.perf_counter() - began - self._commit_time) / 4
 
-    def read_head(self) -> int:
-        """Return the number of a row that is known to have been committed, or 0.
+    def read_head(self) -> int | None:
+        """Return the number of a row that is known to have been committed, if the file is intact.
 
         SQLite treats a damaged write-ahead log as one that ends early, and silently drops the
         commits after the damage. This number is kept outside the database to detect that.
@@ -96,13 +98,16 @@ class JournalFiles:
             number, checksum = _HEAD.unpack(self.path.with_suffix(".head").read_bytes())
             if checksum == zlib.crc32(b"%d" % number):
                 return int(number)
-        return 0
+        return None
 
     def write_head(self, number: int) -> None:
-        """Note a committed row. This needs no sync, because an older number is also true."""
+        """Note a committed row. Only the first is synced, because an older number is also true."""
+        is_first = self._head is None
         if self._head is None:
             self._head = os.open(self.path.with_suffix(".head"), os.O_WRONLY | os.O_CREAT, 0o600)
         os.pwrite(self._head, _HEAD.pack(number, zlib.crc32(b"%d" % number)), 0)
+        if is_first:
+            os.fsync(self._head)
 
     def close(self, *, delete: bool = False) -> None:
         """Release the lock. The database must be closed first."""
@@ -113,6 +118,10 @@ class JournalFiles:
                 self.path.with_suffix(suffix).unlink(missing_ok=True)
         finally:
             self.lock.release()
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
 def _require(id: str) -> None:

@@ -23,7 +23,7 @@ from callboard_bus import Data
 from callboard_bus.codec import decode, pack, unpack
 
 from .records import Row, Transition
-from .state import PAUSED, Phase, TaskState, fold, never_live
+from .state import PAUSED, Attempt, Phase, TaskState, fold, never_live
 
 _PREVIEW = 2000
 """Inputs and values of more than this many bytes are shortened in events and in the tree."""
@@ -128,7 +128,7 @@ def tree(
             "input": preview(intent.input),
             "started": state.started,
             "ended": state.ended,
-            "attempts": [cast(AttemptInfo, attempt._asdict()) for attempt in state.attempts],
+            "attempts": [_attempt_info(attempt) for attempt in state.attempts],
             "children": [],
         }
         node.update(cast(TaskInfo, _returned(intent, state.outcome)))
@@ -142,6 +142,11 @@ def tree(
         if parent:
             parent["children"].append(node)
     return nodes[top]
+
+
+def _attempt_info(attempt: Attempt) -> AttemptInfo:
+    node, started, ended, error = attempt
+    return {"node": node, "started": started, "ended": ended, "error": _valid_text(error)}
 
 
 def _returned(intent: Intent, outcome: Outcome | None) -> Returned:

@@ -23,7 +23,7 @@ CREATE TABLE rows (
     {", ".join(_ADDED_COLUMNS)}
 );
 {_INDEX};
-CREATE TABLE epochs (epoch INTEGER PRIMARY KEY, time REAL);
+CREATE TABLE epochs (epoch INTEGER PRIMARY KEY, time REAL, closed REAL);
 CREATE TABLE places (name TEXT, path BLOB, PRIMARY KEY (name, path)) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -82,20 +82,20 @@ def from_columns(columns: Columns, version: int) -> Row:
     return Row(number, time, kind, root, parent, task, body, node, partial)
 
 
-def show_as_current(db: sqlite3.Connection, version: int, overflow: Sequence[Row]) -> None:
-    """Make `rows` look like the current format, with the rows of the overflow file added.
+def show_as_current(db: sqlite3.Connection, version: int, reserved: Sequence[Row]) -> None:
+    """Make `rows` look like the current format, with the rows of the disk reserve added.
 
     This changes no file: it hides the table behind a temporary view, until `end_view`.
     """
-    if version == FORMAT and not overflow:
+    if version == FORMAT and not reserved:
         return
     names = [column.split()[0] for column in _ADDED_COLUMNS] if version == 1 else []
     view = f"SELECT {', '.join(['*', *(f'NULL AS {name}' for name in names)])} FROM main.rows"
-    if overflow:
-        db.execute(f"CREATE TEMP TABLE overflow AS {view} LIMIT 0")
-        db.executemany(INSERT.replace("rows", "overflow"), map(to_columns, overflow))
-        db.execute("DELETE FROM overflow WHERE number IN (SELECT number FROM main.rows)")
-        view += " UNION ALL SELECT * FROM overflow"
+    if reserved:
+        db.execute(f"CREATE TEMP TABLE reserved AS {view} LIMIT 0")
+        db.executemany(INSERT.replace("rows", "reserved"), map(to_columns, reserved))
+        db.execute("DELETE FROM reserved WHERE number IN (SELECT number FROM main.rows)")
+        view += " UNION ALL SELECT * FROM reserved"
     db.execute(f"CREATE TEMP VIEW rows AS {view}")
 
 
@@ -110,6 +110,7 @@ def migrate(db: sqlite3.Connection) -> None:
     """
     for column in _ADDED_COLUMNS:
         db.execute(f"ALTER TABLE rows ADD COLUMN {column}")
+    db.execute("ALTER TABLE epochs ADD COLUMN closed REAL")
     select = "SELECT number, time, kind, root, parent, task, body FROM rows WHERE number > ?"
     after = 0
     while found := db.execute(f"{select} ORDER BY number LIMIT {_MIGRATION_BATCH}", [after]):

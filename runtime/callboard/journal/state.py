@@ -23,6 +23,8 @@ from .records import Row, Transition
 
 PAUSED = "it was stopped"
 """The reason of a flow that waits to be resumed."""
+INTERRUPTED = "it was interrupted"
+"""The reason of a task that no supervisor is working on."""
 FOR_AN_ANSWER = "for an answer"
 """The reason of a task that waits for an answer to a question."""
 
@@ -92,7 +94,7 @@ class Attempt(NamedTuple):
     started: float
     ended: float | None = None
     error: str = ""
-    """Why the attempt was lost, if it was."""
+    """Why the attempt ended early, if it did."""
 
 
 class TaskState:
@@ -157,6 +159,7 @@ class TaskState:
     def start_attempt(self, node: str, time: float) -> None:
         """Apply the event `attempt`."""
         self.phase = TRANSITIONS.get((self.phase, "attempt"), self.phase)
+        self._end_attempt(None, "its supervisor was killed")
         self.attempts += (Attempt(node, time),)
         self.in_doubt, self.since = True, self.since or time
 
@@ -178,10 +181,10 @@ class TaskState:
                 self.waiting_for = transition.text
             case "unstarted":
                 self.in_doubt = False
-                self._end_work(time)
+                self._end_work(time, "it was interrupted before it started")
             case "interrupted":
                 self.interrupted = time
-                self._end_work(time)
+                self._end_work(time, INTERRUPTED)
             case "cancelling":
                 self.cancel_requested = True
             case "withdrawn" | "dropped":
@@ -207,16 +210,17 @@ class TaskState:
         status = outcome.status
         self.phase = TRANSITIONS.get((self.phase, status)) or Phase(status)
         self.outcome, self.ended, self.retried = outcome, time, False
-        self._end_work(time)
+        ended_early = outcome.reason in ("cancelled", "lost", "timeout", "interrupted")
+        self._end_work(time, outcome.error if ended_early else "")
         if self.parent and not (self.phase is Phase.FAILED and self.children):
             self.parent.children.pop(self.intent.id, None)
 
-    def _end_work(self, time: float) -> None:
-        self._end_attempt(time)
+    def _end_work(self, time: float, error: str) -> None:
+        self._end_attempt(time, error)
         self.endings, self.since = self.endings + 1, 0
 
-    def _end_attempt(self, time: float, error: str = "") -> None:
-        if self.attempts and (last := self.attempts[-1]).ended is None:
+    def _end_attempt(self, time: float | None, error: str) -> None:
+        if self.attempts and not ((last := self.attempts[-1]).ended or last.error):
             self.attempts = (*self.attempts[:-1], Attempt(last.node, last.started, time, error))
 
     def _reopen(self) -> None:
@@ -283,7 +287,7 @@ class TaskState:
                 return "cancelled", "its parent ended"
         if reason := self._own_wait(is_live) or self._wait_below(is_live):
             return "waiting", reason
-        return ("running", "") if is_live(self) else ("pending", "it was interrupted")
+        return ("running", "") if is_live(self) else ("pending", INTERRUPTED)
 
     def _own_wait(self, is_live: Callable[[TaskState], bool]) -> str:
         if self.intent.kind == "question":

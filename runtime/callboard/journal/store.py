@@ -6,7 +6,7 @@
   that follows a read, with no `await` in between, needs no lock.
 - Opening and reading change no row. The first write migrates an older format and starts an epoch.
 - A journal that has failed stays failed. It can still be read, and its last rows go to the
-  overflow file.
+  disk reserve.
 """
 
 import json
@@ -77,15 +77,24 @@ class Journal:
             schema.create(db)
             self._version = FORMAT
         stored = db.execute("SELECT coalesce(max(number), 0) FROM rows").fetchone()[0]
-        if (head := self._files.read_head()) > stored:
-            raise sqlite3.DatabaseError(f"{head} rows were committed, and only {stored} are left")
-        self._overflow = self._files.overflow.rows()
-        schema.show_as_current(db, self._version, self._overflow)
-        self.last: int = max([stored, *(row.number for row in self._overflow)])
+        self._check_for_lost_commits(stored)
+        self._stored: int = stored
+        self._reserved_rows = self._files.reserve.rows()
+        schema.show_as_current(db, self._version, self._reserved_rows)
+        self.last: int = max([stored, *(row.number for row in self._reserved_rows)])
         """The number of the last row that was appended."""
         self._on_disk = self.last
         earlier = [(name, os.fsdecode(path)) for name, path in db.execute("SELECT * FROM places")]
         self._relocation = relocation.Relocation(relocation.current(), earlier)
+
+    def _check_for_lost_commits(self, stored: int) -> None:
+        head = self._files.read_head()
+        if head is not None and head > stored:
+            raise sqlite3.DatabaseError(f"{head} rows were committed, and only {stored} are left")
+        if head is None and self._version > 1 and not self._files.had_log:
+            query = "SELECT closed IS NULL FROM epochs ORDER BY epoch DESC LIMIT 1"
+            if any(was_open for (was_open,) in self._db.execute(query)):
+                raise sqlite3.DatabaseError("it was not closed, and its write-ahead log is missing")
 
     # Writing
 
@@ -97,21 +106,24 @@ class Journal:
             raise JournalError(str(self.failure))
 
     def _start_epoch(self) -> None:
-        """Migrate the format and take in the overflow file, all in one transaction."""
+        """Migrate the format and take in the disk reserve, all in one transaction."""
         db = self._db
         with self._writing():
+            self._files.write_head(self._stored)
             db.execute("BEGIN")
             schema.end_view(db)
             if self._version < FORMAT:
                 schema.migrate(db)
             here = [(name, os.fsencode(path)) for name, path in relocation.current().items()]
             db.executemany("INSERT OR IGNORE INTO places VALUES (?, ?)", here)
-            db.executemany(schema.INSERT, map(schema.to_columns, self._overflow))
+            db.executemany(schema.INSERT, map(schema.to_columns, self._reserved_rows))
             added = db.execute("INSERT INTO epochs (time) VALUES (?)", [time.time()])
             db.execute("COMMIT")
-            self.epoch, self._version, self._overflow = added.lastrowid or 0, FORMAT, []
+            self.epoch, self._version, self._reserved_rows = added.lastrowid or 0, FORMAT, []
+            # The database file itself must show that it is open, in case it loses its log.
+            db.execute("PRAGMA wal_checkpoint")
             self._files.write_head(self.last)
-            self._files.overflow.set_aside()
+            self._files.reserve.set_aside()
 
     def append(
         self,
@@ -140,7 +152,7 @@ class Journal:
             if must_sync:
                 self._must_sync = self.last
         elif not self.closed:
-            self._files.overflow.keep([row])
+            self._files.reserve.keep([row])
         return row
 
     @property
@@ -222,7 +234,7 @@ class Journal:
         with suppress(sqlite3.Error):
             self._db.rollback()
         self.failure = error
-        self._files.overflow.keep(schema.from_columns(each, FORMAT) for each in self._unwritten)
+        self._files.reserve.keep(schema.from_columns(each, FORMAT) for each in self._unwritten)
         self._unwritten, self._inserted = [], 0
         self.on_failure(error)
         self._wake_waiters()
@@ -250,7 +262,10 @@ class Journal:
             while self._unwritten:
                 await self._commit()
         if self.epoch and not self.failure:
-            self._files.overflow.remove()
+            with suppress(sqlite3.Error):
+                query = "UPDATE epochs SET closed = ? WHERE epoch = ?"
+                self._db.execute(query, (time.time(), self.epoch))
+            self._files.reserve.remove()
         self.failure = self.failure or JournalError(f"The journal {self.path} has been closed.")
         self.closed = True
         self._release(delete=delete)

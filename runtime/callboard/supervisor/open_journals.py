@@ -169,7 +169,7 @@ class JournalRegistry:
     async def remove_tree(self, tree: TaskTree) -> None:
         """Forget a tree whose work has stopped. A second call does nothing."""
         store = tree.store
-        if store.trees.get(tree.id) is not tree:
+        if tree.is_removed:
             return
         del store.trees[tree.id]
         store.invalidate_index(tree.id)

@@ -31,7 +31,7 @@ from callboard_bus.codec import encode
 
 from ..journal.queries import Location
 from ..journal.records import JournalError, Transition
-from ..journal.state import TaskState
+from ..journal.state import PAUSED, TaskState
 from . import restarts
 from .failpoints import reached
 from .placement import acquire_node, private_node
@@ -56,6 +56,9 @@ class FlowRun:
     """Cancelling this ends the current attempt. Another follows when the flow may continue."""
     limits: SetLimits | None = None
     cancelled_children = frozenset[str]()
+    _token = FencingToken("")
+    _why_ended = ""
+    """Why the current attempt is being ended, if that is on purpose."""
     _progressed = False
     _restarts = 0.0
 
@@ -105,7 +108,18 @@ class FlowRun:
         if self.attempt and (self.task.is_paused or (self.slot and self.slot.is_leaving)):
             steps = (c.intent for c in self.task.children.values() if c.intent.kind in STEPS)
             if all(step.repeatable for step in steps):
+                self._why_ended = PAUSED if self.task.is_paused else "its machine is leaving"
                 self.attempt.cancel()
+
+    def revoke_attempt(self) -> None:
+        """End the attempt and accept nothing more from it, because one of its records is missing.
+
+        Its later calls may follow from that record, and no replay could reach them.
+        """
+        if self.attempt:
+            self._tree.attempts.pop(self._token, None)
+            self._why_ended = "one of its results could not be recorded"
+            self.attempt.cancel()
 
     async def next_page(self) -> RecordPage:
         """Return the next records of the replay, reading their large values only now."""
@@ -205,7 +219,7 @@ class FlowRun:
         task, tree = self.task, self._tree
         task.record("attempt", slot.node.name)
         token = FencingToken(f"{task.intent.id} {tree.journal.epoch} {tree.journal.last}")
-        self._progressed, outcome, lost = False, None, None
+        self._token, self._progressed, outcome, lost = token, False, None, None
         try:
             with trio.CancelScope() as self.attempt:
                 tree.attempts[token] = self
@@ -225,8 +239,7 @@ class FlowRun:
         elif outcome and not was_ended:
             return outcome
         elif not self._scope.cancel_called:
-            why = "it was stopped" if task.is_paused else "its machine is leaving"
-            task.record("attempt_lost", str(lost or why))
+            task.record("attempt_lost", str(lost or self._why_ended))
             if lost and not slot.is_leaving:
                 return await self._restart(slot, lost, was_waiting)
         return None
@@ -296,7 +309,11 @@ class FlowRun:
         )
         if restart is None:
             log.info("Flow %s has failed, because it has no restarts left: %s.", intent.id, lost)
-            return failure("interrupted", f"{intent.target} could not be run: {lost}")
+            limit = self._system.supervision.max_restarts
+            error = (
+                f"{intent.target} was interrupted, and has no restarts left (max_restarts={limit})"
+            )
+            return failure("interrupted", f"{error}. The last cause: {lost}")
         log.info("Flow %s is restarted in %g s: %s.", intent.id, restart.delay, lost)
         self._restarts = restart.restarts
         if restart.isolate and not (slot.node.machine or self._job.placement):

@@ -108,7 +108,19 @@ class TaskSupervisor(SystemActor):
                 self._tree.nursery.start_soon(self._supervise)
                 yield
         finally:
-            await self._registry.remove_tree(self._tree)
+            if self._tree.root.closed:
+                await self._registry.remove_tree(self._tree)
+            else:
+                self.system.local_node.nursery.start_soon(self._remove_once_tools_have_stopped)
+
+    async def _remove_once_tools_have_stopped(self) -> None:
+        """A tool that is slow to stop outlives this actor. No resume may run beside it."""
+        tree = self._tree
+        try:
+            while any(task.intent.kind == "tool" for task in tree.tasks.values()):
+                await tree.changes.wait()
+        finally:
+            await self._registry.remove_tree(tree)
 
     async def on_stop(self) -> None:
         """If this actor is stopped before its task has ended, leave the task resumable."""
@@ -236,7 +248,11 @@ class TaskSupervisor(SystemActor):
         self, message: FinishStep | RecordResult | AbandonCall | SetLimits, caller: Delivery
     ) -> None:
         if run := self._tree.attempts.get(message.token):
-            self._tree.guard(self._REPORTS[type(message)], self, run, message)
+            try:
+                self._REPORTS[type(message)](self, run, message)
+            except Exception as error:
+                self._tree.fail(error)
+                run.revoke_attempt()
 
     def _finish_step(self, run: FlowRun, message: FinishStep) -> None:
         if step := run.task.children.get(message.task):

@@ -113,9 +113,13 @@ class TaskTree:
         self.texts.append(TextPiece(number, self.last_row, task, text))
         self.changed()
 
+    @property
+    def is_removed(self) -> bool:
+        return self.store.trees.get(self.id) is not self
+
     async def wait_removed(self) -> None:
         """Wait until all of the tree's work has stopped, and it could be resumed."""
-        while self.store.trees.get(self.id) is self:
+        while not self.is_removed:
             await self.changes.wait()
 
     def suspend(self, outcome: Outcome) -> None:
@@ -299,6 +303,8 @@ class LiveTask(TaskState):
             return
         self.closed, tree, parent = True, self.tree, self.parent
         tree.guard(self._record_end, outcome)
+        if outcome and not (self.outcome or self.caller) and parent and parent.run:
+            parent.run.revoke_attempt()  # The flow ran this call itself, and has seen the outcome.
         if self.on_close:
             tree.guard(self.on_close)
         self.stop_work = self.on_close = self.caller = None
@@ -333,7 +339,7 @@ class LiveTask(TaskState):
             self.span.close(outcome)
 
     async def wait_closed(self) -> None:
-        while not self.closed:
+        while not (self.closed or self.tree.is_removed):
             await self.tree.changes.wait()
 
 

@@ -18,7 +18,7 @@ SOURCES = """
     run_tool.py TOOL_ATTEMPTS
     nodes/manager.py UNRESPONSIVE
     supervisor/service.py _CLOSE_TIMEOUT
-    overflow.py SIZE
+    disk_reserve.py SIZE
     journal/projections.py _PREVIEW
     react.py MAX_CORRECTIONS
     loop_detection.py STOP_AT LONGEST_CYCLE
