@@ -75,6 +75,8 @@ class SocketLink(Link):
         outbox.append(item)
         if len(outbox) == (1 if alone else _MAX_FRAME_ITEMS):
             self.flush()
+            if alone:
+                self._bus.router.expect_frame()
         elif len(outbox) == 1:
             self._bus.flush_soon(self)
 

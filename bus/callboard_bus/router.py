@@ -32,6 +32,7 @@ from .addresses import advertise
 from .codec import MAX_BYTES, Buffer
 from .errors import CallboardError
 from .keys import KeyPair, authenticate
+from .spin import Spinner
 
 log = logging.getLogger("callboard")
 
@@ -92,6 +93,7 @@ class Transport(Protocol):
     def hang_up(self, endpoint: str) -> None: ...
     def send(self, peer: bytes, frame: Buffer, attachments: Sequence[Buffer] = ()) -> bool: ...
     def wake(self) -> None: ...
+    def expect_frame(self) -> None: ...
     async def run(self) -> None: ...
     def close(self) -> None: ...
 
@@ -127,6 +129,7 @@ class Router:
         self._listening: set[str] = set()
         self._writer: Task | None = None
         self._awake = False
+        self._spinner = Spinner(self._socket.fileno())
 
     def listen(self, url: str) -> str:
         """Bind, and return the address to give others. A tcp port of 0 lets the system choose."""
@@ -210,12 +213,20 @@ class Router:
             task, self._writer = self._writer, None
             reschedule(task)
 
+    def expect_frame(self) -> None:
+        """Note that a peer is likely to send a frame within microseconds."""
+        self._spinner.expect_frame()
+
     async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._watch, self._socket, self._read)
-            nursery.start_soon(self._watch, self._monitor, self._read_events)
-            nursery.start_soon(self._watch, self._authenticator, self._authenticate)
-            await self._write()
+        trio.lowlevel.add_instrument(self._spinner)
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._watch, self._socket, self._read)
+                nursery.start_soon(self._watch, self._monitor, self._read_events)
+                nursery.start_soon(self._watch, self._authenticator, self._authenticate)
+                await self._write()
+        finally:
+            trio.lowlevel.remove_instrument(self._spinner)
 
     def close(self) -> None:
         self._socket.disable_monitor()

@@ -121,6 +121,9 @@ class SimulatedTransport:
     def wake(self):
         self._wake.set()
 
+    def expect_frame(self):
+        pass
+
     async def run(self):
         due = self._due
         while True:
