@@ -6,7 +6,7 @@ a first run and a replay see exactly the same data.
 
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from callboard_bus import Data
 
@@ -155,7 +155,7 @@ class Outcome(Data):
     reason: Reason = ""
     error: str = ""
     traceback: str = ""
-    details: dict[str, Any] = {}
+    details: dict[str, Any] = Field(default_factory=dict)  # A default of `{}` is deep-copied.
     causes: tuple[str, ...] = ()
     """The ids of the children whose outcomes ended this flow. A resume descends through them."""
     uncertain: bool = False

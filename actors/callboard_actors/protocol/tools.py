@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from callboard_bus import Data, Message, Refusal
 
 from .specs import Code
@@ -26,7 +28,7 @@ class ToolResult(Data):
     fault: Literal["", "arguments", "tool", "protocol", "transport", "timeout"] = ""
     """The source of `error`. After `transport`, it is unknown whether the tool ran."""
     traceback: str = ""
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = Field(default_factory=dict)
     """Data for hooks and flows. A model does not read it."""
 
 
