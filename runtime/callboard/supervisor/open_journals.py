@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -25,8 +24,6 @@ from .messages import Closed
 if TYPE_CHECKING:
     from .task_tree import TaskTree
 
-_RECENTLY_ENDED = 16
-
 
 class OpenJournal(JournalReader):
     """A journal with its index file, and the trees that are running in it."""
@@ -34,8 +31,6 @@ class OpenJournal(JournalReader):
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal)
         self.trees: dict[str, TaskTree] = {}
-        self.recently_ended: deque[TaskTree] = deque(maxlen=_RECENTLY_ENDED)
-        """Trees whose watchers may not yet have read all the streamed text."""
         self.users = 0
         self.delete_on_close = False
         self.writer = trio.CancelScope()
@@ -175,8 +170,6 @@ class JournalRegistry:
         store.invalidate_index(tree.id)
         if tree.root.outcome:
             tree.guard(lambda: store.update_index(summary(tree.root, never_live)))
-        if tree.texts:
-            store.recently_ended.append(tree)
         tree.idle_possible.set()
         tree.changed()
         await self._release(store)

@@ -7,7 +7,7 @@ Streamed text is the exception: it is served from memory, and is never stored.
 from __future__ import annotations
 
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -30,47 +30,62 @@ from ..journal.state import Phase, TaskState, always_live, never_live
 from .control import find
 from .messages import Batch, Closed, Cursor, TaskReport
 from .open_journals import OpenJournal
-from .task_tree import LiveTask, TaskTree
+from .task_tree import LiveTask, TaskTree, TextPiece
 
 _PAUSE = 0.02
 """The pause between batches, and between checks of flows that are about to become idle."""
-_MAX_TREES = 1024
+_KEEP_SECONDS = 60.0
 _MAX_WATCHERS = 64
-"""For how many trees, and how many watchers of each, a projection is kept between requests."""
+"""For how long, and for how many watchers of a tree, a subscription is kept between requests."""
+
+
+@dataclass
+class Subscription:
+    """What one watcher of a tree needs from one request to the next."""
+
+    projection: EventProjection
+    texts: Sequence[TextPiece] = ()
+    """The tree's streamed text, which stays readable here after the tree has ended."""
+    kept_at: float = 0
 
 
 class Subscriptions:
-    """Makes watchers, and keeps their projections so that each request reads only the new rows."""
+    """Makes watchers, and keeps their subscriptions so that a request reads only the new rows."""
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self.nursery = nursery
-        self._projections: OrderedDict[str, deque[EventProjection]] = OrderedDict()
+        self._kept: OrderedDict[str, deque[Subscription]] = OrderedDict()
 
     async def watcher(self, store: OpenJournal, id: str, unattended: bool) -> Watcher:
         root, task = await find(store, id)
         return Watcher(self, store, Location(root, task.intent.parent, id), unattended)
 
-    async def take_projection(self, store: OpenJournal, root: str, row: int) -> EventProjection:
-        """Return a projection that has applied the rows of a tree up to the number `row`."""
-        kept = self._projections.get(root) or deque()
-        if found := next((each for each in kept if each.position == row), None):
-            kept.remove(found)
-            return found
-        projection = EventProjection()
+    async def take(self, store: OpenJournal, root: str, row: int) -> Subscription:
+        """Return a subscription that has applied the rows of a tree up to the number `row`."""
+        kept = self._kept.get(root) or deque()
+        for index, found in enumerate(kept):
+            if found.projection.position == row:
+                del kept[index]
+                return found
+        subscription = Subscription(EventProjection(), kept[-1].texts if kept else ())
         if row:
             async with aclosing(store.rows(root, large=True)) as batches:
                 async for rows in batches:
                     for each in rows:
                         if each.number > row:
-                            return projection
-                        projection.apply(each)
-        return projection
+                            return subscription
+                        subscription.projection.apply(each)
+        return subscription
 
-    def keep_projection(self, root: str, projection: EventProjection) -> None:
-        self._projections.setdefault(root, deque(maxlen=_MAX_WATCHERS)).append(projection)
-        self._projections.move_to_end(root)
-        if len(self._projections) > _MAX_TREES:
-            self._projections.popitem(last=False)
+    def keep(self, root: str, subscription: Subscription) -> None:
+        """Keep a subscription for its watcher's next request, and drop abandoned ones."""
+        now = subscription.kept_at = trio.current_time()
+        self._kept.setdefault(root, deque(maxlen=_MAX_WATCHERS)).append(subscription)
+        self._kept.move_to_end(root)
+        while not (oldest := next(iter(self._kept.values()))) or (
+            now - oldest[-1].kept_at > _KEEP_SECONDS
+        ):
+            self._kept.popitem(last=False)
 
 
 @dataclass
@@ -97,19 +112,21 @@ class Watcher:
     async def watch(self, cursor: Cursor) -> Batch:
         """Return the next events after `cursor`, or the report if there will be no more."""
         root = self.location.root
-        projection = await self.subscriptions.take_projection(self.store, root, cursor.row)
+        subscription = await self.subscriptions.take(self.store, root, cursor.row)
         report = None
         try:
             while True:
-                if (tree := self._tree) and not tree.watched:
-                    self._start_streaming(tree)
+                if tree := self._tree:
+                    subscription.texts = tree.texts
+                    if not tree.watched:
+                        self._start_streaming(tree)
                 version = tree.version if tree else 0
                 over = tree is None or await self._is_over(tree)
-                batch = await self._next_batch(tree, projection, cursor)
+                batch = await self._next_batch(tree, subscription, cursor)
                 if batch.cursor != cursor:
                     return batch
                 if over and self._tree is tree and (tree is None or version == tree.version):
-                    events = [] if tree else projection.unsupervised()
+                    events = [] if tree else subscription.projection.unsupervised()
                     report = await self.report()
                     return batch.model_copy(update={"events": events, "report": report})
                 if tree and version == tree.version:
@@ -117,11 +134,12 @@ class Watcher:
                     await trio.sleep(_PAUSE)
         finally:
             if report is None:
-                self.subscriptions.keep_projection(root, projection)
+                self.subscriptions.keep(root, subscription)
 
     async def _next_batch(
-        self, tree: TaskTree | None, projection: EventProjection, cursor: Cursor
+        self, tree: TaskTree | None, subscription: Subscription, cursor: Cursor
     ) -> Batch:
+        projection, texts = subscription.projection, subscription.texts
         root, rows = self.location.root, list[Row]()
         if tree is None or tree.last_row > cursor.row:
             async with aclosing(self.store.rows(root, cursor.row, large=True)) as batches:
@@ -133,11 +151,9 @@ class Watcher:
             numbered = [each for each in numbered if await self._is_current(each[2])]
             await self._sync()
         last_row, last_text = rows[-1].number if rows else cursor.row, cursor.text
-        ended = (each for each in reversed(self.store.recently_ended) if each.id == root)
-        texts = (source := tree or next(ended, None)) and source.texts
         if not (texts and texts[-1].number >= last_text):
             last_text = 0  # A resumed task numbers its texts from the start again.
-        fresh = [*takewhile(lambda piece: piece.number > last_text, reversed(texts or ()))]
+        fresh = [*takewhile(lambda piece: piece.number > last_text, reversed(texts))]
         for number, after, task, text in reversed(fresh):
             if after > last_row:
                 break
