@@ -40,7 +40,7 @@ _MAX_WATCHERS = 64
 
 
 @dataclass
-class Subscription:
+class EventSubscription:
     """What one watcher of a tree needs from one request to the next."""
 
     projection: EventProjection
@@ -54,20 +54,20 @@ class Subscriptions:
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self.nursery = nursery
-        self._kept: OrderedDict[str, deque[Subscription]] = OrderedDict()
+        self._kept: OrderedDict[str, deque[EventSubscription]] = OrderedDict()
 
     async def watcher(self, store: OpenJournal, id: str, unattended: bool) -> Watcher:
         root, task = await find(store, id)
         return Watcher(self, store, Location(root, task.intent.parent, id), unattended)
 
-    async def take(self, store: OpenJournal, root: str, row: int) -> Subscription:
+    async def take(self, store: OpenJournal, root: str, row: int) -> EventSubscription:
         """Return a subscription that has applied the rows of a tree up to the number `row`."""
         kept = self._kept.get(root) or deque()
         for index, found in enumerate(kept):
             if found.projection.position == row:
                 del kept[index]
                 return found
-        subscription = Subscription(EventProjection(), kept[-1].texts if kept else ())
+        subscription = EventSubscription(EventProjection(), kept[-1].texts if kept else ())
         if row:
             async with aclosing(store.rows(root, large=True)) as batches:
                 async for rows in batches:
@@ -77,7 +77,7 @@ class Subscriptions:
                         subscription.projection.apply(each)
         return subscription
 
-    def keep(self, root: str, subscription: Subscription) -> None:
+    def keep(self, root: str, subscription: EventSubscription) -> None:
         """Keep a subscription for its watcher's next request, and drop abandoned ones."""
         now = subscription.kept_at = trio.current_time()
         self._kept.setdefault(root, deque(maxlen=_MAX_WATCHERS)).append(subscription)
@@ -135,9 +135,13 @@ class Watcher:
         finally:
             if report is None:
                 self.subscriptions.keep(root, subscription)
+            elif subscription.texts:  # A watcher that starts soon afterwards gets the text too.
+                self.subscriptions.keep(
+                    root, EventSubscription(EventProjection(), subscription.texts)
+                )
 
     async def _next_batch(
-        self, tree: TaskTree | None, subscription: Subscription, cursor: Cursor
+        self, tree: TaskTree | None, subscription: EventSubscription, cursor: Cursor
     ) -> Batch:
         projection, texts = subscription.projection, subscription.texts
         root, rows = self.location.root, list[Row]()
