@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from mypy import api
 
 import callboard
 from callboard import Actor, Message, Ref, handler
@@ -47,6 +46,8 @@ async def use(runtime: Runtime, untyped: Ref) -> None:
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_mypy_checks_the_messages_and_infers_the_replies(pytestconfig, monkeypatch, tmp_path):
+    from mypy import api  # The environment of the minimum versions has no mypy.
+
     monkeypatch.chdir(pytestconfig.rootpath)
     (sample := tmp_path / "sample.py").write_text(SAMPLE)
     report, _, _ = api.run([str(sample)])
