@@ -231,6 +231,17 @@ async def _cut(scenario, id):
         scenario.world.network.cut(connection, lambda: scenario.random.choice([0.001, 0.3]))
 
 
+async def _delay_last_messages(scenario, id):
+    """A worker is killed while its messages are on their way. They arrive after its successor's."""
+    if worker := scenario.pick("worker"):
+        arrival = trio.current_time() + 0.4 * scenario.random.random()
+        for each in scenario.world.network.connections:
+            if each.dialler is worker.transport:
+                each.last_arrival[each.listener] = max(each.last_arrival[each.listener], arrival)
+        await trio.sleep(0.05 * scenario.random.random())
+        worker.kill()
+
+
 async def _fill_disk(scenario, id):
     scenario.world.disk.is_full = True
     await trio.sleep(0.1 * scenario.random.random())
@@ -305,6 +316,7 @@ FAULTS = {
     "raise at a failpoint": _raise_at_failpoint,
     "stall a node": _stall,
     "cut a connection": _cut,
+    "delay a dying worker's messages": _delay_last_messages,
     "fill the disk": _fill_disk,
     "pause": _pause,
     "cancel": _cancel,
