@@ -19,6 +19,17 @@ def test_a_seed_has_no_violation(seed):
     assert simulate(seed).results
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(716, id="an answer cannot be recorded"),
+        pytest.param(1036, id="the disk fills while a finishing call is cancelled"),
+    ],
+)
+def test_a_client_is_only_told_what_the_journal_holds(seed):
+    assert simulate(seed).results
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(20, 420, BATCH))
 def test_more_seeds_have_no_violation(first):

@@ -28,7 +28,7 @@ from callboard_bus import CallboardError
 from callboard_bus.codec import decode, encode, pack
 
 from ..journal import projections
-from ..journal.records import Transition
+from ..journal.records import JournalError, Transition
 from ..journal.state import Phase, TaskState, never_live
 from .answers import approved_by, read_answer
 from .messages import WrongRequest
@@ -218,6 +218,12 @@ async def answer(store: OpenJournal, id: str, value: Any) -> str:
     log.info("Question %s is answered.", task.intent.id)
     if isinstance(task, LiveTask):
         task.end(outcome)
+        await task.wait_closed()
+        if task.outcome != outcome:
+            raise JournalError(
+                f"The answer to {task.intent.id} was not recorded, because its task was being "
+                f"stopped. Resume {root}, and answer again."
+            )
     else:
         _decide(store, root, task, outcome)
     await store.journal.sync()
@@ -226,6 +232,7 @@ async def answer(store: OpenJournal, id: str, value: Any) -> str:
 
 def _decide(store: OpenJournal, root: str, task: TaskState, outcome: Outcome) -> None:
     """End a task that nobody is working on. A replay finds the outcome when it reaches the call."""
+    store.journal.require_writable()  # A failed journal's reads lack its last rows.
     intent, tree = task.intent, store.trees.get(root)
     store.invalidate_index(root)
     if tree is None:
