@@ -155,7 +155,7 @@ class Scenario:
         for _ in range(60):
             result = await self.client(advance)
             if result is None:
-                await trio.sleep(0.1)
+                await trio.sleep(1)  # In all, this must outlast the longest stall of a node.
                 continue
             self.history.note("result", id, result.status, result.error)
             if result.status in ("done", "cancelled") or result == earlier:
